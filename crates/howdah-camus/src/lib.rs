@@ -1,0 +1,1 @@
+//! Reconciles Camus folders between clusters.

@@ -1,0 +1,1 @@
+//! Errors, secrets, retries, the memory budget and progress.

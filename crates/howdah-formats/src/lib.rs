@@ -1,0 +1,1 @@
+//! Avro and Parquet files, and the compression codecs.

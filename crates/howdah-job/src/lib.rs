@@ -1,0 +1,1 @@
+//! Jobs as stages of serialisable tasks.

@@ -1,0 +1,1 @@
+//! A Salesforce client that returns Arrow batches.

@@ -1,0 +1,1 @@
+//! Mirrors Salesforce objects into Avro or Parquet datasets.

@@ -1,0 +1,1 @@
+//! A strict stand-in for Salesforce, for tests, benchmarks and the tour.

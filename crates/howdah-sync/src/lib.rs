@@ -1,0 +1,1 @@
+//! Verified copies of files and folders between stores.
