@@ -1,1 +1,16 @@
-//! Errors, secrets, retries, the memory budget and progress.
+//! What every part of howdah shares: errors, secrets, retries, the memory budget and progress.
+
+mod error;
+mod memory;
+mod parallel;
+mod progress;
+mod retry;
+mod text;
+
+pub use error::{Error, Kind, Result, ResultExt};
+pub use memory::{MemoryBudget, Reservation};
+pub use parallel::{parallel_map, try_parallel_map};
+pub use progress::{Meter, Progress, Unit, human_bytes};
+pub use retry::Retry;
+pub use secrecy::{ExposeSecret, SecretString as Secret};
+pub use text::{decode_text, did_you_mean, read_secret, read_text};

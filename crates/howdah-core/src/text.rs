@@ -1,0 +1,68 @@
+//! Text that users typed or saved.
+
+use std::path::Path;
+
+use crate::{Error, Kind, Result, ResultExt, Secret};
+
+/// Decodes UTF-8, or whichever Unicode encoding a byte order mark names.
+pub fn decode_text(bytes: &[u8]) -> Result<String> {
+    match encoding_rs::UTF_8.decode(bytes) {
+        (text, _, false) => Ok(text.into_owned()),
+        _ => Err(Error::bad_data("the text is not UTF-8").remedy("Save it as UTF-8")),
+    }
+}
+
+/// Reads a local file that a flag names, so any failure is a usage error.
+pub fn read_text(path: &Path) -> Result<String> {
+    std::fs::read(path)
+        .map_err(Error::from)
+        .and_then(|bytes| decode_text(&bytes))
+        .map_err(|error| error.with_kind(Kind::Usage))
+        .context(path.display())
+}
+
+/// Reads a secret from a file, without the line ending that editors add.
+pub fn read_secret(path: &Path) -> Result<Secret> {
+    Ok(read_text(path)?.trim_end_matches(['\r', '\n']).into())
+}
+
+/// The candidate that `typed` is most likely a misspelling of.
+pub fn did_you_mean<'a>(
+    typed: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let tolerance = (typed.chars().count() / 3).max(1);
+    candidates
+        .into_iter()
+        .map(|name| {
+            (
+                strsim::damerau_levenshtein(&typed, &name.to_lowercase()),
+                name,
+            )
+        })
+        .filter(|(distance, _)| *distance <= tolerance)
+        .min()
+        .map(|(_, name)| name)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn follows_a_byte_order_mark() {
+        assert_eq!(decode_text(b"\xef\xbb\xbfhi").unwrap(), "hi");
+        assert_eq!(decode_text(b"\xff\xfeh\0i\0").unwrap(), "hi");
+        assert_eq!(decode_text(b"h\xe9").unwrap_err().kind(), Kind::BadData);
+    }
+
+    #[test]
+    fn suggests_only_near_names() {
+        assert_eq!(
+            did_you_mean("accout", ["Contact", "Account"]),
+            Some("Account")
+        );
+        assert_eq!(did_you_mean("Invoice", ["Contact", "Account"]), None);
+    }
+}
