@@ -1,0 +1,1 @@
+"""Real servers and peers for the tests and benchmarks, installed on first use."""

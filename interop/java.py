@@ -1,0 +1,34 @@
+"""The machine's JDK, and the small Java programs under interop/jvm."""
+
+from pathlib import Path
+
+from interop import cache
+
+SOURCES = Path(__file__).with_name("jvm")
+
+_JDK = "install a JDK, version 17"
+_OPENED = ("java.io", "java.lang", "java.net", "java.nio", "java.util", "sun.nio.ch")
+
+
+def command(source: Path, classpath: str, *options: str) -> list[str]:
+    """The command line that runs the class in `source`, which is compiled on first use.
+
+    interop/jvm comes first on the classpath, for its logging settings and the core-site.xml
+    that FsShell insists on.
+    """
+
+    def compile_into(folder: Path) -> None:
+        javac = cache.require("javac", _JDK)
+        cache.run([javac, "-proc:none", "-cp", classpath, "-d", folder, source])
+
+    classes = cache.installed(source.stem, classpath + source.read_text(), compile_into)
+    return [
+        cache.require("java", _JDK),
+        *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED),
+        "-XX:+UseParallelGC",
+        "-Djava.net.preferIPv4Stack=true",
+        *options,
+        "-cp",
+        f"{classes}:{SOURCES}:{classpath}",
+        source.stem,
+    ]

@@ -1,0 +1,73 @@
+"""Fixtures for real servers. Each starts when a test first asks for it, once for the session."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pytest
+
+from interop import workspace
+from interop.azure import Azure
+from interop.hdfs import Hdfs
+from interop.s3 import S3
+from interop.workspace import Program
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Function]) -> None:
+    if not os.environ.get("HOWDAH_CORPUS"):
+        config.hook.pytest_deselected(items=[i for i in items if "corpus" in i.fixturenames])
+        items[:] = [item for item in items if "corpus" not in item.fixturenames]
+
+
+@pytest.fixture(scope="session")
+def corpus() -> Path:
+    """Public files that others wrote. Tests that ask for them run only when they are given."""
+    return Path(os.environ["HOWDAH_CORPUS"]).absolute()
+
+
+@pytest.fixture(scope="session")
+def howdah(tmp_path_factory: pytest.TempPathFactory) -> Program:
+    return Program(workspace.build("howdah"), tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def howdah_sim(tmp_path_factory: pytest.TempPathFactory) -> Program:
+    return Program(workspace.build("howdah-sim"), tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(scope="session")
+def hdfs() -> Iterator[Hdfs]:
+    with Hdfs.start() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def hdfs2() -> Iterator[Hdfs]:
+    """A second cluster, in its own JVM."""
+    with Hdfs.start() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def s3() -> Iterator[S3]:
+    with S3.start() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def azure() -> Iterator[Azure]:
+    with Azure.start() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator["SparkSession"]:
+    # Importing pyspark takes a second that most runs need not spend.
+    from interop.spark import session
+
+    with session(tmp_path_factory.mktemp("spark")) as started:
+        yield started
