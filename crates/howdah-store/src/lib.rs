@@ -1,1 +1,19 @@
-//! Local, HDFS and cloud storage behind one interface, with the commit, the lock and undo.
+//! Storage for every job: one blocking interface over local disk, HDFS and the cloud stores, and
+//! the commit, lock and undo that are built on it.
+
+mod backends;
+mod commit;
+mod hadoop_conf;
+mod location;
+mod store;
+mod stores;
+
+pub use commit::{
+    Changes, Lock, LockOptions, META_FOLDER, Origin, Place, Run, Snapshot, State, runs,
+};
+pub use hadoop_conf::HadoopConf;
+pub use location::Location;
+pub use store::{
+    Access, Capabilities, Entry, FileWriter, Overwrite, Ownership, Permissions, Store,
+};
+pub use stores::Stores;

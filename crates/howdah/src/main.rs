@@ -1,1 +1,44 @@
-fn main() {}
+//! The `howdah` binary: flags in, a library call, a report out.
+
+mod commands;
+mod flags;
+mod report;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
+/// Moves data into, across and out of a Hadoop lake, with no JVM.
+#[derive(Debug, Parser)]
+#[command(
+    name = "howdah",
+    version,
+    max_term_width = 100,
+    after_help = "\
+Any flag can also come from a variable, HOWDAH_<COMMAND>_<FLAG>, such as HOWDAH_SALESFORCE_CLIENT_SECRET.
+
+Exit codes: 0 done, 1 failed, 2 wrong usage or configuration, 3 bad data, 4 worth retrying, \
+5 another run holds the lock, 6 partly done."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Runs(commands::runs::Args),
+    Completions(commands::completions::Args),
+    #[command(hide = true)]
+    Task,
+}
+
+fn main() -> ExitCode {
+    let matches = flags::with_variables(Cli::command()).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match cli.command {
+        Command::Runs(args) => commands::runs::run(args),
+        Command::Completions(args) => commands::completions::run(&args, Cli::command()),
+        Command::Task => commands::task::run(),
+    }
+}

@@ -1,0 +1,11 @@
+//! The stores that howdah brings.
+
+mod blocking;
+mod cloud;
+mod cloud_settings;
+mod hdfs;
+mod local;
+
+pub(crate) use cloud::CloudStore;
+pub(crate) use hdfs::{HdfsStore, namenode_authority};
+pub(crate) use local::LocalStore;

@@ -1,0 +1,208 @@
+//! Hadoop's `*-site.xml` files, read as Hadoop reads them.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    env, fmt,
+    path::{Path, PathBuf},
+};
+
+use howdah_core::{Error, Result, ResultExt, read_text};
+use roxmltree::{Document, Node, ParsingOptions};
+
+/// Hadoop's own limit on `${...}` inside `${...}`.
+const MAX_EXPANSION_DEPTH: usize = 20;
+const MAX_EXPANSIONS: usize = 1_000;
+const MAX_INCLUDE_DEPTH: usize = 16;
+
+/// Properties from `core-site.xml` and `hdfs-site.xml`. Later files win, except over `final` ones.
+#[derive(Clone, Default)]
+pub struct HadoopConf {
+    values: BTreeMap<String, String>,
+    finals: HashSet<String>,
+}
+
+impl HadoopConf {
+    /// From `HADOOP_CONF_DIR`, else `HADOOP_HOME/etc/hadoop`, else `/etc/hadoop/conf`, else empty.
+    pub fn from_env() -> Result<Self> {
+        let variable = |name| {
+            env::var_os(name)
+                .filter(|value| !value.is_empty())
+                .map(PathBuf::from)
+        };
+        if let Some(folder) = variable("HADOOP_CONF_DIR") {
+            return Self::load(&folder).context("HADOOP_CONF_DIR");
+        }
+        let home = variable("HADOOP_HOME").map(|home| home.join("etc/hadoop"));
+        let mut usual = home.into_iter().chain([PathBuf::from("/etc/hadoop/conf")]);
+        usual
+            .find(|folder| folder.is_dir())
+            .map_or_else(|| Ok(Self::default()), |folder| Self::load(&folder))
+    }
+
+    pub fn load(folder: &Path) -> Result<Self> {
+        if !folder.is_dir() {
+            return Err(Error::usage(format!(
+                "{} is not a folder",
+                folder.display()
+            )));
+        }
+        let mut conf = Self::default();
+        for name in ["core-site.xml", "hdfs-site.xml"] {
+            let file = folder.join(name);
+            if file.try_exists().context(file.display())? {
+                conf.add_file(&file, 0)?;
+            }
+        }
+        Ok(conf)
+    }
+
+    pub fn set(&mut self, key: &str, value: &str) {
+        if !self.finals.contains(key) {
+            self.values.insert(key.to_owned(), value.to_owned());
+        }
+    }
+
+    /// The trimmed value, with `${other.key}`, `${env.NAME}` and `${env.NAME:-default}` expanded.
+    pub fn get(&self, key: &str) -> Result<Option<String>> {
+        let Some(raw) = self.values.get(key) else {
+            return Ok(None);
+        };
+        let mut budget = MAX_EXPANSIONS;
+        match self.expand(raw, 0, &mut budget) {
+            Some(value) => Ok(Some(value.trim().to_owned())),
+            None => Err(Error::usage(format!(
+                "the variables in Hadoop's {key} refer to each other without end"
+            ))),
+        }
+    }
+
+    pub fn default_fs(&self) -> Result<Option<String>> {
+        Ok(self.get("fs.defaultFS")?.or(self.get("fs.default.name")?))
+    }
+
+    /// Every property that expands. Like Hadoop, this does not fail over one that nobody asks for.
+    pub fn properties(&self) -> impl Iterator<Item = (&str, String)> {
+        self.values
+            .keys()
+            .filter_map(|key| Some((key.as_str(), self.get(key).ok()??)))
+    }
+
+    fn expand(&self, text: &str, depth: usize, budget: &mut usize) -> Option<String> {
+        let mut text = text.to_owned();
+        // Right to left, so that `${a.${b}}` expands its inner variable first.
+        let mut searched_from = text.len();
+        while let Some(start) = text[..searched_from].rfind("${") {
+            searched_from = start;
+            let Some(end) = text[start..].find('}').map(|length| start + length) else {
+                continue;
+            };
+            let Some(value) = self.variable(&text[start + 2..end]) else {
+                continue;
+            };
+            *budget = budget
+                .checked_sub(1)
+                .filter(|_| depth < MAX_EXPANSION_DEPTH)?;
+            text.replace_range(start..=end, &self.expand(&value, depth + 1, budget)?);
+        }
+        Some(text)
+    }
+
+    fn variable(&self, name: &str) -> Option<String> {
+        if let Some(name) = name.strip_prefix("env.") {
+            return match (name.split_once(":-"), name.split_once('-')) {
+                (Some((name, default)), _) => env::var(name)
+                    .ok()
+                    .filter(|value| !value.is_empty())
+                    .or(Some(default.to_owned())),
+                (None, Some((name, default))) => env::var(name).ok().or(Some(default.to_owned())),
+                (None, None) => env::var(name).ok(),
+            };
+        }
+        // The two Java system properties that site files commonly use.
+        let system = match name {
+            "user.name" => env::var("USER").or_else(|_| env::var("LOGNAME")).ok(),
+            "user.home" => env::var("HOME").ok(),
+            _ => None,
+        };
+        system.or_else(|| self.values.get(name).cloned())
+    }
+
+    fn add_file(&mut self, file: &Path, depth: usize) -> Result<()> {
+        let invalid = |cause: String| Error::usage(cause).context(file.display());
+        if depth > MAX_INCLUDE_DEPTH {
+            return Err(invalid(format!(
+                "includes are nested more than {MAX_INCLUDE_DEPTH} deep"
+            )));
+        }
+        let text = read_text(file)?;
+        let options = ParsingOptions {
+            allow_dtd: true,
+            ..ParsingOptions::default()
+        };
+        let document = Document::parse_with_options(text.trim_start(), options)
+            .map_err(|error| invalid(format!("not valid XML: {error}")))?;
+        match document.root_element().tag_name().name() {
+            "configuration" | "property" => self.add_children(document.root(), file, depth),
+            other => Err(invalid(format!(
+                "the top element is <{other}>, not <configuration>"
+            ))),
+        }
+    }
+
+    fn add_children(&mut self, parent: Node<'_, '_>, file: &Path, depth: usize) -> Result<()> {
+        for node in parent.children().filter(Node::is_element) {
+            match node.tag_name().name() {
+                "configuration" => self.add_children(node, file, depth)?,
+                "property" => self.add_property(node),
+                "include" => self.include(node, file, depth)?,
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn include(&mut self, node: Node<'_, '_>, file: &Path, depth: usize) -> Result<()> {
+        let href = node.attribute("href").unwrap_or_default();
+        let included = file.with_file_name(href.strip_prefix("file:").unwrap_or(href));
+        match node
+            .children()
+            .find(|child| child.tag_name().name() == "fallback")
+        {
+            Some(fallback) if !included.is_file() => self.add_children(fallback, file, depth),
+            _ => self.add_file(&included, depth + 1),
+        }
+    }
+
+    fn add_property(&mut self, property: Node<'_, '_>) {
+        let field = |name: &str| match property
+            .children()
+            .find(|child| child.tag_name().name() == name)
+        {
+            // Comments may split an element's text in several.
+            Some(element) => Some(
+                element
+                    .children()
+                    .filter(Node::is_text)
+                    .filter_map(|text| text.text())
+                    .collect(),
+            ),
+            None => property.attribute(name).map(str::to_owned),
+        };
+        let Some(name): Option<String> = field("name") else {
+            return;
+        };
+        if let Some(value) = field("value").filter(|value| !value.is_empty()) {
+            self.set(name.trim(), &value);
+        }
+        if field("final").is_some_and(|value| value.trim() == "true") {
+            self.finals.insert(name.trim().to_owned());
+        }
+    }
+}
+
+/// Values may be secrets, so only the keys show.
+impl fmt::Debug for HadoopConf {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.values.keys()).finish()
+    }
+}

@@ -1,0 +1,14 @@
+//! `howdah task`: runs one serialised task for an engine that works in other processes.
+
+use std::{io, process::ExitCode};
+
+use howdah_job::{Context, Worker};
+use howdah_store::Stores;
+
+use crate::report;
+
+pub fn run() -> ExitCode {
+    let worker = Worker::default();
+    let context = Context::new(Stores::from_env(), "task");
+    report::exit(worker.serve(&context, io::stdin().lock(), io::stdout().lock()))
+}
