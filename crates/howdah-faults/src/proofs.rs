@@ -12,11 +12,13 @@ use howdah_job::Context;
 
 use crate::{Fault, Injector, World, faulty::only_reads};
 
+type Job<'a> = &'a (dyn Fn(&Context) -> Result<()> + Sync);
+
 /// A job and what must be true of it.
 pub struct Scenario<'a, Outcome> {
     /// The starting point. Each trial gets a fork of it.
     pub world: &'a World,
-    pub job: &'a (dyn Fn(&Context) -> Result<()> + Sync),
+    pub job: Job<'a>,
     /// What users would see, without anything that differs between clean runs, such as fresh names.
     pub observe: &'a (dyn Fn(&World) -> Outcome + Sync),
     /// Asserts what holds at every moment, even straight after a crash: above all, that no record is lost.
@@ -128,10 +130,10 @@ pub fn prove_recovery_crash_safe<Outcome: PartialEq + Debug>(
 /// the overtaker alone or after the job. Returns the number of trials.
 pub fn prove_takeover_safe<Outcome: PartialEq + Debug>(
     scenario: &Scenario<'_, Outcome>,
-    overtaker: &(dyn Fn(&Context) -> Result<()> + Sync),
+    overtaker: Job<'_>,
 ) -> usize {
     let (_, calls) = scenario.clean_run(scenario.world);
-    let in_turn = |jobs: &[&(dyn Fn(&Context) -> Result<()> + Sync)]| {
+    let in_turn = |jobs: &[Job<'_>]| {
         let world = scenario.world.fork();
         jobs.iter()
             .for_each(|job| job(&world.context()).expect("a run without faults"));
@@ -162,12 +164,7 @@ pub fn prove_takeover_safe<Outcome: PartialEq + Debug>(
     calls.len()
 }
 
-fn overtake(
-    world: &World,
-    call: usize,
-    job: &(dyn Fn(&Context) -> Result<()> + Sync),
-    overtaker: &dyn Fn(&Context) -> Result<()>,
-) {
+fn overtake(world: &World, call: usize, job: Job<'_>, overtaker: Job<'_>) {
     let (paused, wait_for_pause) = mpsc::channel();
     let (resume, wait_for_resume) = mpsc::channel::<()>();
     let injector = Injector::pausing(call, move || {
