@@ -16,7 +16,7 @@ pub type State = BTreeMap<String, Value>;
 pub enum Origin {
     /// Kept until `runs prune`.
     Foreign,
-    /// A superseded copy of one of howdah's own files, kept for two commits.
+    /// A superseded copy of one of howdah's own files, kept for two runs.
     Own,
 }
 

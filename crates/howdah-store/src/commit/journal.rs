@@ -49,6 +49,10 @@ pub(super) struct Commit {
     pub id: String,
     /// Counts this place's commits.
     pub sequence: u64,
+    /// Counts the runs that committed here, leaving out undos; superseded files age by it.
+    pub generation: u64,
+    /// The id of the run that made it.
+    pub run: String,
     /// The commit that was in force before this one. One that no later entry points to was discarded.
     pub previous: Option<u64>,
     pub summary: String,

@@ -50,8 +50,12 @@ fn beside(folder: &str, name: &str) -> String {
 /// Returns the commit without its id and participants. Nothing that a reader sees changes.
 pub(super) fn prepare(place: &Place, changes: Changes) -> Result<Commit> {
     let root = &place.root;
+    let run = place.head.run.id.clone();
+    let is_a_new_run = run != place.in_force.run && changes.undoes.is_none();
     let mut commit = Commit {
         sequence: place.in_force.sequence + 1,
+        generation: place.in_force.generation + u64::from(is_a_new_run),
+        run,
         previous: place.head.settled,
         state: place.state().clone(),
         ..Commit::default()
@@ -69,7 +73,7 @@ pub(super) fn prepare(place: &Place, changes: Changes) -> Result<Commit> {
     }
     let holdings = plan_files(place, &changes, &mut commit)?;
     let expired = Holding::list(root)?.into_iter().filter(|holding| {
-        holding.journal == place.journal_tag() && holding.expires_at(commit.sequence)
+        holding.journal == place.journal_tag() && holding.expires_at(commit.generation)
     });
     commit.prune = expired
         .map(|holding| holding.name())
@@ -184,6 +188,7 @@ fn plan_files(place: &Place, changes: &Changes, commit: &mut Commit) -> Result<V
     for (_, old, origin) in &old_files {
         let empty = Holding {
             sequence: commit.sequence,
+            generation: commit.generation,
             claim: place.claim,
             journal: place.journal_tag(),
             origin: *origin,

@@ -5,7 +5,7 @@ use howdah_core::Result;
 use super::{META_FOLDER, Origin};
 use crate::Location;
 
-/// How many commits' superseded files are kept.
+/// How many runs' superseded files are kept.
 const OWN_FILES_KEPT_FOR: u64 = 2;
 
 pub(super) fn folder(root: &Location) -> Location {
@@ -16,6 +16,7 @@ pub(super) fn folder(root: &Location) -> Location {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Holding {
     pub sequence: u64,
+    pub generation: u64,
     pub claim: u64,
     pub journal: u32,
     pub origin: Origin,
@@ -37,17 +38,18 @@ impl Holding {
             Origin::Own => "own",
         };
         format!(
-            "{:08}-{}-{:08x}-{origin}-{}",
-            self.sequence, self.claim, self.journal, self.bytes
+            "{:08}-{}-{}-{:08x}-{origin}-{}",
+            self.sequence, self.generation, self.claim, self.journal, self.bytes
         )
     }
 
-    pub fn expires_at(&self, sequence: u64) -> bool {
-        self.origin == Origin::Own && self.sequence.saturating_add(OWN_FILES_KEPT_FOR) <= sequence
+    pub fn expires_at(&self, generation: u64) -> bool {
+        self.origin == Origin::Own
+            && self.generation.saturating_add(OWN_FILES_KEPT_FOR) <= generation
     }
 
     fn parse(name: &str) -> Option<Self> {
-        let [sequence, claim, journal, origin, bytes] =
+        let [sequence, generation, claim, journal, origin, bytes] =
             name.split('-').collect::<Vec<_>>().try_into().ok()?;
         let origin = match origin {
             "foreign" => Origin::Foreign,
@@ -56,6 +58,7 @@ impl Holding {
         };
         Some(Self {
             sequence: sequence.parse().ok()?,
+            generation: generation.parse().ok()?,
             claim: claim.parse().ok()?,
             journal: u32::from_str_radix(journal, 16).ok()?,
             origin,

@@ -1,0 +1,10 @@
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod commit;
+mod conformance;
+mod faults;
+mod hadoop_conf;
+mod ledger;
+mod lock;
+mod undo;
+mod uris;
