@@ -191,20 +191,24 @@ impl Store for CloudStore {
     }
 
     fn delete_tree(&self, path: &str) -> Result<()> {
-        let keys = self
+        let listing = self.call(self.client.list_with_delimiter(Some(&key(path)?)))?;
+        for folder in &listing.common_prefixes {
+            self.delete_tree(&format!("/{folder}"))?;
+        }
+        let keys = futures::stream::iter(listing.objects).map(|object| Ok(object.location));
+        let deletions = self
             .client
-            .list(Some(&key(path)?))
-            .map_ok(|object| object.location)
-            .boxed();
-        self.call(
-            self.client
-                .delete_stream(keys)
-                .map(|deleted| match deleted {
-                    Err(object_store::Error::NotFound { .. }) => Ok(()),
-                    deleted => deleted.map(drop),
-                })
-                .try_collect(),
-        )
+            .delete_stream(keys.boxed())
+            .map(|deleted| match deleted {
+                Err(object_store::Error::NotFound { .. }) => Ok(()),
+                deleted => deleted.map(drop),
+            });
+        self.call(deletions.try_collect::<()>())?;
+        // Most buckets have no folders, but Azure's hierarchical ones and some S3 servers do.
+        match self.head(&key(path)?)? {
+            Some(file) if file.size > 0 => Ok(()),
+            _ => self.delete(path),
+        }
     }
 
     fn make_folder(&self, _path: &str) -> Result<()> {
