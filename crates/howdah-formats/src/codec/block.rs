@@ -1,0 +1,140 @@
+//! Compresses one Avro block or Parquet page at a time.
+//!
+//! Avro follows a Snappy block with the big-endian CRC-32 of the plain bytes, and uses raw deflate.
+//! Parquet uses bare Snappy, and gzip.
+
+use std::io::Read;
+
+use howdah_core::{Error, Result};
+
+use crate::{Codec, Format, MAX_ROW_BYTES, io::corrupt};
+
+/// The most that a block or page may hold, compressed or not.
+pub const MAX_BLOCK_BYTES: usize = 2 * MAX_ROW_BYTES;
+
+/// Snappy's densest element spends three bytes on 64.
+const MAX_SNAPPY_RATIO: usize = 22;
+
+enum Engine {
+    None,
+    Snappy(Box<snap::raw::Encoder>),
+    Deflate(libdeflater::Compressor),
+    Zstd(zstd::bulk::Compressor<'static>),
+}
+
+pub struct Compressor {
+    engine: Engine,
+    format: Format,
+    buffer: Vec<u8>,
+}
+
+impl Compressor {
+    pub fn new(codec: Codec, format: Format) -> Result<Self> {
+        let engine = match codec {
+            Codec::None => Engine::None,
+            Codec::Snappy => Engine::Snappy(Box::new(snap::raw::Encoder::new())),
+            Codec::Deflate => Engine::Deflate(libdeflater::Compressor::new(Default::default())),
+            Codec::Zstd => {
+                let mut zstd = zstd::bulk::Compressor::new(zstd::DEFAULT_COMPRESSION_LEVEL)?;
+                zstd.include_checksum(format == Format::Avro)?;
+                Engine::Zstd(zstd)
+            }
+        };
+        Ok(Self {
+            engine,
+            format,
+            buffer: Vec::new(),
+        })
+    }
+
+    pub fn compress<'a>(&'a mut self, plain: &'a [u8]) -> Result<&'a [u8]> {
+        if plain.len() > MAX_BLOCK_BYTES {
+            return Err(Error::bad_data(
+                "neighbouring values add up to more than 1 GiB",
+            ));
+        }
+        // Snappy's worst case, which is above that of the others.
+        let bound = plain.len() + plain.len() / 6 + 256;
+        if self.buffer.len() < bound && !matches!(self.engine, Engine::None) {
+            self.buffer = vec![0; bound + bound / 8];
+        }
+        let out = &mut self.buffer[..];
+        let length = match (&mut self.engine, self.format) {
+            (Engine::None, _) => return Ok(plain),
+            (Engine::Snappy(snappy), format) => {
+                let mut length = snappy.compress(plain, out).map_err(Error::failed)?;
+                if format == Format::Avro {
+                    out[length..length + 4].copy_from_slice(&crc32fast::hash(plain).to_be_bytes());
+                    length += 4;
+                }
+                length
+            }
+            (Engine::Deflate(deflate), Format::Avro) => deflate
+                .deflate_compress(plain, out)
+                .map_err(Error::failed)?,
+            (Engine::Deflate(deflate), Format::Parquet) => {
+                deflate.gzip_compress(plain, out).map_err(Error::failed)?
+            }
+            (Engine::Zstd(zstd), _) => zstd.compress_to_buffer(plain, out)?,
+        };
+        Ok(&self.buffer[..length])
+    }
+}
+
+/// Replaces the contents of `plain`.
+pub fn decompress(codec: Codec, format: Format, packed: &[u8], plain: &mut Vec<u8>) -> Result<()> {
+    match (codec, format) {
+        (Codec::None, _) => {
+            plain.clear();
+            plain.extend_from_slice(packed);
+            Ok(())
+        }
+        (Codec::Snappy, Format::Parquet) => unsnap(packed, plain),
+        (Codec::Snappy, Format::Avro) => {
+            let (packed, checksum) = packed
+                .split_last_chunk()
+                .ok_or_else(|| corrupt("a block has no checksum"))?;
+            unsnap(packed, plain)?;
+            if crc32fast::hash(plain) != u32::from_be_bytes(*checksum) {
+                return Err(corrupt("a block does not match its checksum"));
+            }
+            Ok(())
+        }
+        (Codec::Deflate, Format::Avro) => {
+            drain(flate2::bufread::DeflateDecoder::new(packed), plain)
+        }
+        (Codec::Deflate, Format::Parquet) => drain(flate2::bufread::GzDecoder::new(packed), plain),
+        (Codec::Zstd, _) => drain(zstd::Decoder::with_buffer(packed)?, plain),
+    }
+}
+
+fn unsnap(packed: &[u8], plain: &mut Vec<u8>) -> Result<()> {
+    let length = snap::raw::decompress_len(packed).map_err(corrupt)?;
+    if length > packed.len().saturating_mul(MAX_SNAPPY_RATIO) {
+        return Err(corrupt("a block claims more bytes than it can hold"));
+    }
+    if length > MAX_BLOCK_BYTES {
+        return Err(too_large());
+    }
+    plain.resize(length, 0);
+    snap::raw::Decoder::new()
+        .decompress(packed, plain)
+        .map_err(corrupt)?;
+    Ok(())
+}
+
+fn drain(decoder: impl Read, plain: &mut Vec<u8>) -> Result<()> {
+    plain.clear();
+    decoder
+        .take(MAX_BLOCK_BYTES as u64 + 1)
+        .read_to_end(plain)
+        .map_err(corrupt)?;
+    if plain.len() > MAX_BLOCK_BYTES {
+        return Err(too_large());
+    }
+    Ok(())
+}
+
+pub fn too_large() -> Error {
+    Error::bad_data("a block is larger than 1 GiB, the most that howdah reads")
+}

@@ -1,0 +1,33 @@
+//! Parquet files.
+//!
+//! The parquet crate reads values and handles footers. Pages are written here, because a merge
+//! edits them in place, and because the oldest readers decide what they may hold: version 1 data
+//! pages, in `PLAIN` or `PLAIN_DICTIONARY`.
+//!
+//! ```text
+//! file       = "PAR1", row group*, footer, footer length, "PAR1"
+//! row group  = one chunk for each column
+//! chunk      = [dictionary page], data page*
+//! page       = Thrift header with a CRC-32, compressed body
+//! data body  = [length, runs of definition levels], plain values | index width, runs of indices
+//! ```
+
+mod bits;
+mod chunk;
+mod dictionary;
+mod encode;
+mod page;
+mod reader;
+mod splice;
+mod stats;
+mod writer;
+
+pub use reader::ParquetFile;
+pub use writer::ParquetWriter;
+
+pub const MAGIC: &[u8] = b"PAR1";
+
+/// Java's reader trusts string statistics only if the writer's name has this form.
+const CREATED_BY: &str = concat!("howdah version ", env!("CARGO_PKG_VERSION"));
+/// Ends the writer's name, and gives the version of the page layout that a merge may rely on.
+const LAYOUT: &str = " (build pages-1)";
