@@ -1,0 +1,9 @@
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod avro_schema;
+mod damage;
+mod independent;
+mod merge;
+mod read;
+mod table;
+mod write;
