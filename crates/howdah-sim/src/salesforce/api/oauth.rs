@@ -1,17 +1,17 @@
 //! The OAuth token endpoint and the identity URLs.
 
 use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use jsonwebtoken::errors::ErrorKind;
-use jsonwebtoken::{Algorithm, DecodingKey, Validation};
-use serde::Deserialize;
-use serde_json::json;
+use base64::engine::general_purpose::{STANDARD, URL_SAFE_NO_PAD};
+use jiff::Timestamp;
+use jsonwebtoken::{Algorithm, DecodingKey, crypto};
+use serde_json::{Value as Json, json};
 
 use super::{Exchange, USER_ID};
 use crate::http::Reply;
 use crate::salesforce::{CLIENT_ID, CLIENT_SECRET, PASSWORD, USERNAME};
 
 const JWT_BEARER: &str = "urn:ietf:params:oauth:grant-type:jwt-bearer";
+const CLOCK_SKEW_SECONDS: i64 = 180;
 const LOGIN_HOSTS: [&str; 2] = [
     "https://login.salesforce.com",
     "https://test.salesforce.com",
@@ -22,12 +22,6 @@ type Denial = (&'static str, &'static str);
 
 const UNSUPPORTED: Denial = ("unsupported_grant_type", "grant type not supported");
 const UNKNOWN_CLIENT: Denial = ("invalid_client_id", "client identifier invalid");
-
-#[derive(Deserialize)]
-struct Claims {
-    iss: String,
-    sub: String,
-}
 
 pub fn error(status: u16, code: &str, description: &str) -> Reply {
     let body = json!({"error": code, "error_description": description});
@@ -101,18 +95,28 @@ impl Exchange<'_> {
         const INVALID: Denial = ("invalid_grant", "invalid assertion");
         let pem = self.org.settings.jwt_public_key.as_ref().ok_or(INVALID)?;
         let key = DecodingKey::from_rsa_pem(pem.as_bytes()).map_err(|_| INVALID)?;
-        let mut rules = Validation::new(Algorithm::RS256);
-        rules.set_audience(&[self.service.url.as_str(), LOGIN_HOSTS[0], LOGIN_HOSTS[1]]);
-        rules.set_required_spec_claims(&["exp", "aud"]);
-        let token = jsonwebtoken::decode::<Claims>(assertion, &key, &rules);
-        let token = token.map_err(|cause| match cause.kind() {
-            ErrorKind::InvalidAudience => ("invalid_grant", "audience is invalid"),
-            ErrorKind::ExpiredSignature => ("invalid_grant", "expired authorization code"),
-            _ => INVALID,
-        })?;
-        require(token.claims.iss == CLIENT_ID, UNKNOWN_CLIENT)?;
+        let (signed, signature) = assertion.rsplit_once('.').ok_or(INVALID)?;
+        let verified = crypto::verify(signature, signed.as_bytes(), &key, Algorithm::RS256);
+        require(verified.unwrap_or(false), INVALID)?;
+        let (header, claims) = signed.split_once('.').ok_or(INVALID)?;
+        let decode = |part| {
+            let json = URL_SAFE_NO_PAD.decode(part).map_err(|_| INVALID)?;
+            serde_json::from_slice::<Json>(&json).map_err(|_| INVALID)
+        };
+        require(decode(header)?["alg"] == "RS256", INVALID)?;
+
+        let claims = decode(claims)?;
+        let audiences = [self.service.url.as_str(), LOGIN_HOSTS[0], LOGIN_HOSTS[1]];
+        let is_for_us = audiences.iter().any(|audience| claims["aud"] == *audience);
+        require(is_for_us, ("invalid_grant", "audience is invalid"))?;
+        // Salesforce also takes the time as a string, and simple-salesforce sends it so.
+        let expiry = &claims["exp"];
+        let expiry = expiry.as_i64().or_else(|| expiry.as_str()?.parse().ok());
+        let is_fresh = expiry > Some(Timestamp::now().as_second() - CLOCK_SKEW_SECONDS);
+        require(is_fresh, ("invalid_grant", "expired authorization code"))?;
+        require(claims["iss"] == CLIENT_ID, UNKNOWN_CLIENT)?;
         let unapproved = ("invalid_grant", "user hasn't approved this consumer");
-        require(token.claims.sub == USERNAME, unapproved)
+        require(claims["sub"] == USERNAME, unapproved)
     }
 
     pub(super) fn identity(&mut self) -> Reply {
