@@ -82,7 +82,13 @@ impl Client {
                         log.complete = false;
                     }
                 }
-                Err(error) if error.has_code(&["INVALID_REPLICATION_DATE"]) => log.complete = false,
+                Err(error) if error.has_code(&["INVALID_REPLICATION_DATE"]) => {
+                    log.complete = false;
+                    // The last minute alone still tells how far the log is covered.
+                    if until == last && middle > from {
+                        windows.push((last - MINUTE, last));
+                    }
+                }
                 Err(error) => return Err(error.context(format_args!("{object}'s delete log"))),
             }
         }
