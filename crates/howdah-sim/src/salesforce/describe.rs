@@ -68,10 +68,14 @@ pub fn full(table: &Table, version: u32) -> String {
         let components = field.components().into_iter();
         compounds.extend(components.map(|(_, name)| (name, field.name.as_str())));
     }
-    let fields = table.object.fields().map(|field| {
-        let made_up = || describe_field(field, compounds.get(&field.name).copied());
-        field.described.clone().unwrap_or_else(made_up)
-    });
+    let fields = table
+        .object
+        .fields()
+        .filter(|field| !field.junction)
+        .map(|field| {
+            let made_up = || describe_field(field, compounds.get(&field.name).copied());
+            field.described.clone().unwrap_or_else(made_up)
+        });
     let fields = fields.collect::<Vec<_>>().join(",");
     let mut text = summary(table, version).to_string();
     text.pop();

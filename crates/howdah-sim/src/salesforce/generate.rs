@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::value::DAY;
-use super::{Kind, Value, id};
+use super::{Field, Kind, Value, id};
 
 const WORDS: [&str; 32] = [
     "amber", "basin", "cedar", "delta", "ember", "fjord", "grove", "harbor", "inlet", "juniper",
@@ -48,10 +48,14 @@ const AWKWARD_DAYS: [i32; 6] = [-98_615, -25_568, -1, 0, 19_782, 741_807];
 const USUAL_DAYS: std::ops::Range<i32> = 16_436..20_454;
 
 /// A mix of nulls, usual values and values that trip readers.
-pub fn value(rng: &mut Rng, kind: Kind) -> Value {
+pub fn value(rng: &mut Rng, field: &Field) -> Value {
     match rng.u8(..4) {
-        0 => awkward(rng, kind),
-        _ => usual(rng, kind),
+        count if field.junction => {
+            let ids = (0..count).map(|_| id::make("003", rng.u64(1..50_000)));
+            ids.collect::<serde_json::Value>().to_string().into()
+        }
+        0 => awkward(rng, field.kind),
+        _ => usual(rng, field.kind),
     }
 }
 

@@ -81,6 +81,8 @@ pub struct Field {
     pub kind: Kind,
     pub calculated: bool,
     pub(crate) hidden: bool,
+    /// A list of Ids such as `ToIds`: in the WSDL and in REST queries, but not in the describe.
+    pub(crate) junction: bool,
     /// The JSON that a real org gave for this field, served back unchanged.
     pub(crate) described: Option<String>,
 }
@@ -92,6 +94,7 @@ impl Field {
             kind,
             calculated: false,
             hidden: false,
+            junction: false,
             described: None,
         }
     }

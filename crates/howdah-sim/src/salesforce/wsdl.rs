@@ -28,16 +28,17 @@ fn object(node: Node) -> Option<Object> {
     Some(fields.fold(Object::bare(node.attribute("name")?), Object::with))
 }
 
-/// Relationships are not fields, and neither are lists of Ids such as `ToIds`.
+/// Relationships are not fields.
 fn field(element: Node) -> Option<Field> {
     let (prefix, type_name) = element.attribute("type")?.split_once(':')?;
     let namespace = element.lookup_namespace_uri(Some(prefix))?;
-    if namespace.starts_with("urn:sobject.") || element.attribute("maxOccurs") == Some("unbounded")
-    {
+    if namespace.starts_with("urn:sobject.") {
         return None;
     }
+    let junction = element.attribute("maxOccurs") == Some("unbounded");
     let kind = match type_name {
         "QueryResult" => return None,
+        _ if junction => Kind::Json,
         "ID" => Kind::Reference,
         "boolean" => Kind::Boolean,
         "int" => Kind::Int,
@@ -53,5 +54,8 @@ fn field(element: Node) -> Option<Field> {
         "location" => Kind::Location,
         _ => Kind::Text,
     };
-    Some(Field::new(element.attribute("name")?, kind))
+    Some(Field {
+        junction,
+        ..Field::new(element.attribute("name")?, kind)
+    })
 }

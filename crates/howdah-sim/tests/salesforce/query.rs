@@ -1,4 +1,4 @@
-use howdah_sim::salesforce::{Kind, Object, Org, Value};
+use howdah_sim::salesforce::{DEMO_WSDL, Kind, Object, Org, Value};
 use serde_json::json;
 
 use crate::{Api, column, ok, refusal, text};
@@ -119,4 +119,19 @@ fn the_seed_decides_the_rows() {
     };
     assert_eq!(rows(1), rows(1));
     assert_ne!(rows(1), rows(2));
+}
+
+#[test]
+fn a_list_of_ids_can_be_queried_but_is_not_described() {
+    let single = r#"name="WhatId" nillable="true""#;
+    let list = r#"name="WhoIds" maxOccurs="unbounded""#;
+    let mut org = Org::new(1);
+    org.load_wsdl(&DEMO_WSDL.replace(single, list)).unwrap();
+    org.generate("Task", 1).unwrap();
+    let api = Api::of(org);
+    let soql = "SELECT WhoIds FROM Task";
+    assert!(api.query(soql)["records"][0]["WhoIds"].is_array());
+    assert_eq!(refusal(api.create_job(soql)), "400 API_ERROR");
+    let described = ok(api.get("/sobjects/Task/describe")).to_string();
+    assert!(described.contains("Subject") && !described.contains("WhoIds"));
 }

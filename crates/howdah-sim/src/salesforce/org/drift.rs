@@ -17,7 +17,7 @@ impl Org {
         }
         for record in table.versions_mut() {
             record.values.push(match fill {
-                true => generate::value(&mut rng, field.kind),
+                true => generate::value(&mut rng, &field),
                 false => unset(field.kind),
             });
         }
@@ -67,7 +67,7 @@ impl Org {
         for record in table.versions_mut() {
             let values = fields.iter().zip(&mut record.values);
             for (field, value) in values.filter(|(field, _)| field.calculated) {
-                *value = generate::value(&mut rng, field.kind);
+                *value = generate::value(&mut rng, field);
             }
         }
         Ok(())

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use fastrand::Rng;
+
 use super::{ORGANIZATION, Org};
 use crate::salesforce::schema::EDIT_STAMPS;
 use crate::salesforce::table::{Record, Table, Write};
@@ -32,7 +34,7 @@ impl Org {
             self.create(object, stamp, |table, record| {
                 for (field, value) in table.object.all_fields.iter().zip(&mut record.values) {
                     if !field.is_system() {
-                        *value = generate::value(&mut rng, field.kind);
+                        *value = generate::value(&mut rng, field);
                     }
                 }
                 Ok(())
@@ -66,14 +68,14 @@ impl Org {
             .cloned()
             .collect();
         // Benchmarks compare with tools that mangle awkward values, so their rows stay usual.
-        let make = match self.table(object)?.pages {
-            Some(_) => generate::usual,
+        let make: fn(&mut Rng, &Field) -> Value = match self.table(object)?.pages {
+            Some(_) => |rng, field| generate::usual(rng, field.kind),
             None => generate::value,
         };
         let chosen = rng.choose_multiple(&editable, editable.len().div_ceil(3));
         let values = chosen
             .into_iter()
-            .map(|field| (field.name.as_str(), make(&mut rng, field.kind)));
+            .map(|field| (field.name.as_str(), make(&mut rng, field)));
         self.update(object, id, &values.collect::<Vec<_>>())
     }
 
