@@ -7,7 +7,7 @@ use std::io::Read;
 
 use howdah_core::{Error, Result};
 
-use crate::{Codec, Format, MAX_ROW_BYTES, io::corrupt};
+use crate::{Codec, Format, MAX_ROW_BYTES, io::corrupt, varint};
 
 /// The most that a block or page may hold, compressed or not.
 pub const MAX_BLOCK_BYTES: usize = 2 * MAX_ROW_BYTES;
@@ -79,6 +79,17 @@ impl Compressor {
         };
         Ok(&self.buffer[..length])
     }
+}
+
+/// Joins two bare Snappy streams into one. Their copies count back from where they stand, so only
+/// the length at the start changes.
+pub fn join_snappy(mut first: &[u8], mut second: &[u8]) -> Result<Vec<u8>> {
+    let length = varint::read_unsigned(&mut first)? + varint::read_unsigned(&mut second)?;
+    let mut joined = Vec::with_capacity(varint::MAX_LENGTH + first.len() + second.len());
+    varint::push_unsigned(&mut joined, length);
+    joined.extend_from_slice(first);
+    joined.extend_from_slice(second);
+    Ok(joined)
 }
 
 /// Replaces the contents of `plain`.

@@ -49,6 +49,7 @@ impl<'a> Pages<'a> {
         {
             return Err(corrupt("a column does not hold the rows of its row group"));
         }
+
         Ok(Self { dictionary, data })
     }
 

@@ -92,7 +92,7 @@ impl Dictionary {
                 .hash_one(entry(self.physical, &self.plain, &self.offsets, index))
         };
         let new = self.index.len() as u32..self.offsets.len() as u32 - 1;
-        self.index.reserve(new.len(), hash);
+        self.index.reserve(new.len() + new.len() / 8, hash);
         for index in new {
             self.index.insert_unique(hash(&index), index, hash);
         }

@@ -31,11 +31,11 @@ pub struct Limits {
 
 impl Limits {
     pub fn new(memory: usize, columns: usize) -> Self {
-        let share = memory / columns / 4;
+        let share = memory / columns;
         Self {
             // Small enough that an edit recompresses little, and within one Snappy window.
-            page_bytes: share.clamp(1 << 10, 56 << 10),
-            dictionary_bytes: share.clamp(1 << 10, 256 << 10),
+            page_bytes: (share / 4).clamp(1 << 10, 56 << 10),
+            dictionary_bytes: share.clamp(1 << 10, 1 << 20),
         }
     }
 }
@@ -49,6 +49,9 @@ pub struct ChunkEncoder {
     uses_dictionary: bool,
     /// The entries that finished pages may name.
     settled_entries: usize,
+    /// How often a value was found in the dictionary. A repeat of the value just before it does
+    /// not count, because compression does as well with those.
+    reuses: usize,
     // The page being filled. Its values are in one of the last three.
     levels: Bits,
     indices: Vec<u32>,
@@ -66,6 +69,7 @@ impl ChunkEncoder {
             dictionary: Dictionary::new(column.physical),
             uses_dictionary: column.physical != Physical::Boolean,
             settled_entries: 0,
+            reuses: 0,
             levels: Bits::default(),
             indices: Vec::new(),
             booleans: Bits::default(),
@@ -121,13 +125,15 @@ impl ChunkEncoder {
     #[inline]
     fn push_index(&mut self, value: &[u8], compressor: &mut Compressor) -> Result<()> {
         let entries = self.dictionary.len();
-        self.indices.push(self.dictionary.intern(value));
+        let index = self.dictionary.intern(value);
+        let is_repeat = self.indices.last() == Some(&index);
+        self.indices.push(index);
         if self.dictionary.len() == entries {
+            self.reuses += usize::from(!is_repeat);
             return Ok(());
         }
         self.stats.widen(value);
-        let values = (self.rows() - self.stats.nulls) as usize;
-        let is_useless = entries == TRIAL_ENTRIES && values < entries + entries / 8;
+        let is_useless = entries == TRIAL_ENTRIES && self.reuses < entries / 8;
         if is_useless || self.dictionary.plain().len() > self.limits.dictionary_bytes {
             self.give_up_dictionary(compressor)?;
         }

@@ -58,14 +58,22 @@ impl<'a> Page<'a> {
         body: &'a [u8],
         compressor: &'a mut Compressor,
     ) -> Result<Self> {
-        let packed = compressor.compress(body)?;
-        Ok(Self {
+        Ok(Self::new(
             kind,
             count,
-            plain_length: body.len(),
+            body.len(),
+            compressor.compress(body)?,
+        ))
+    }
+
+    pub fn new(kind: PageKind, count: usize, plain_length: usize, packed: &'a [u8]) -> Self {
+        Self {
+            kind,
+            count,
+            plain_length,
             packed,
             checksum: crc32fast::hash(packed),
-        })
+        }
     }
 
     pub fn write_header(&self, out: &mut Vec<u8>) {

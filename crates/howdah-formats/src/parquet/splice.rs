@@ -22,7 +22,7 @@ use super::{
 use crate::{
     Codec, Format,
     changes::Action,
-    codec::block::Compressor,
+    codec::block::{Compressor, join_snappy},
     column::{Cells, ColumnBuilder},
     io::Output,
     merge::Edit,
@@ -76,7 +76,6 @@ impl Splicer {
     ) -> Result<ColumnChunkMetaData> {
         let mut stats = Stats::of_chunk(job.column.physical, job.metadata);
         let mut dictionary = job.pages.unpack_dictionary(job.column, self.codec)?;
-        let old_entries = dictionary.len();
 
         let (mut edits, mut first) = (job.edits, 0);
         for page in &job.pages.data {
@@ -134,17 +133,22 @@ impl Splicer {
         }
         self.settle_bounds(job.column, &dictionary, &mut stats)?;
 
-        let grown = (dictionary.len() > old_entries)
-            .then(|| {
-                Page::compress(
-                    PageKind::Dictionary,
-                    dictionary.len(),
-                    dictionary.plain(),
-                    &mut self.compressor,
-                )
-            })
-            .transpose()?;
-        let dictionary = grown.as_ref().or(job.pages.dictionary.as_ref());
+        let (entries, plain) = (dictionary.len(), dictionary.plain());
+        let (joined, grown);
+        let dictionary = match &job.pages.dictionary {
+            Some(page) if entries > page.count => {
+                let packed = if self.codec == Codec::Snappy {
+                    let added = self.compressor.compress(&plain[page.plain_length..])?;
+                    joined = join_snappy(page.packed, added)?;
+                    &joined
+                } else {
+                    self.compressor.compress(plain)?
+                };
+                grown = Page::new(PageKind::Dictionary, entries, plain.len(), packed);
+                Some(&grown)
+            }
+            unchanged => unchanged.as_ref(),
+        };
         self.chunk.write(
             out,
             dictionary,
