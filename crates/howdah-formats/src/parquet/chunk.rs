@@ -1,6 +1,6 @@
 //! Column chunks: reading their pages in turn, and putting new ones together.
 
-use std::{io::Write, ops::ControlFlow};
+use std::io::Write;
 
 use howdah_core::{Error, Result};
 use parquet::{
@@ -63,13 +63,13 @@ impl<'a> Pages<'a> {
         Dictionary::parse(column.physical, body, page.count)
     }
 
-    /// Passes each value that is not null to `visit` with its row, until that breaks off.
+    /// Passes each row and its value to `visit`, for as long as that returns true.
     pub fn scan(
         &self,
         column: Column,
         codec: Codec,
         dictionary: &Dictionary,
-        mut visit: impl FnMut(usize, &[u8]) -> ControlFlow<()>,
+        mut visit: impl FnMut(usize, Option<&[u8]>) -> Result<bool>,
     ) -> Result<()> {
         let mut body = Vec::new();
         let mut first = 0;
@@ -77,9 +77,7 @@ impl<'a> Pages<'a> {
             page.unpack(codec, &mut body)?;
             let mut rows = Rows::new(column, page, &body)?;
             for row in 0..page.count {
-                if let (Some(value), _) = rows.read(row, dictionary)?
-                    && visit(first + row, value).is_break()
-                {
+                if !visit(first + row, rows.read(row, dictionary)?.0)? {
                     return Ok(());
                 }
             }
@@ -111,6 +109,10 @@ impl ChunkBuilder {
             PageKind::Indices => self.index_pages += 1,
             _ => self.plain_pages += 1,
         }
+    }
+
+    pub fn pages(&self) -> Result<Pages<'_>> {
+        Pages::read(&self.bytes, self.rows)
     }
 
     /// Writes the chunk and leaves the builder empty.

@@ -1,6 +1,6 @@
 //! Encodes Arrow values as a column chunk.
 
-use std::{io::Write, mem, ops::Range};
+use std::{io::Write, mem};
 
 use howdah_core::Result;
 use parquet::{file::metadata::ColumnChunkMetaData, schema::types::ColumnDescPtr};
@@ -12,12 +12,7 @@ use super::{
     page::{Column, MAX_PAGE_ROWS, Page, PageKind, write_indices, write_levels, write_plain},
     stats::Stats,
 };
-use crate::{
-    Codec,
-    codec::block::Compressor,
-    column::{Cells, Physical},
-    io::Output,
-};
+use crate::{Codec, codec::block::Compressor, column::Physical, io::Output};
 
 /// A dictionary is given up when it reaches this many entries with hardly a value repeated.
 const TRIAL_ENTRIES: usize = 4096;
@@ -92,32 +87,24 @@ impl ChunkEncoder {
             + self.plain.len()
     }
 
-    pub fn write(
-        &mut self,
-        cells: &Cells,
-        rows: Range<usize>,
-        compressor: &mut Compressor,
-    ) -> Result<()> {
-        for row in rows {
-            let value = cells.get(row);
-            self.levels.push(value.is_some().into(), 1);
-            self.stats.count(value);
-            match value {
-                None => {}
-                Some(value) if self.uses_dictionary => self.push_index(value, compressor)?,
-                Some(value) => {
-                    self.stats.widen(value);
-                    match self.column.physical {
-                        Physical::Boolean => self.booleans.push(value[0].into(), 1),
-                        physical => write_plain(physical, value, &mut self.plain),
-                    }
+    #[inline(always)]
+    pub fn push(&mut self, value: Option<&[u8]>, compressor: &mut Compressor) -> Result<()> {
+        self.levels.push(value.is_some().into(), 1);
+        self.stats.count(value);
+        match value {
+            None => {}
+            Some(value) if self.uses_dictionary => self.push_index(value, compressor)?,
+            Some(value) => {
+                self.stats.widen(value);
+                match self.column.physical {
+                    Physical::Boolean => self.booleans.push(value[0].into(), 1),
+                    physical => write_plain(physical, value, &mut self.plain),
                 }
             }
-            if self.levels.len() == MAX_PAGE_ROWS
-                || self.plain.len().max(2 * self.indices.len()) >= self.limits.page_bytes
-            {
-                self.end_page(compressor)?;
-            }
+        }
+        let bytes = self.plain.len() + 2 * self.indices.len();
+        if self.levels.len() == MAX_PAGE_ROWS || bytes >= self.limits.page_bytes {
+            self.end_page(compressor)?;
         }
         Ok(())
     }

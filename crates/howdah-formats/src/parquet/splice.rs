@@ -4,10 +4,7 @@
 //! In any other page, the bytes or bits between the edits are copied as runs. A dictionary only
 //! grows, so the indices of the rows that stay remain valid.
 
-use std::{
-    io::Write,
-    ops::{ControlFlow, Range},
-};
+use std::{io::Write, ops::Range};
 
 use howdah_core::Result;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -16,6 +13,7 @@ use super::{
     bits::Bits,
     chunk::{ChunkBuilder, Pages},
     dictionary::Dictionary,
+    encode::{ChunkEncoder, Limits},
     page::{Column, Page, PageKind, Rows, Stored, write_indices, write_levels, write_plain},
     stats::Stats,
 };
@@ -38,7 +36,22 @@ pub struct ChunkEdits<'a> {
     pub upserts: Option<&'a Cells<'a>>,
 }
 
-/// An edit that alters its page.
+impl<'a> ChunkEdits<'a> {
+    fn cut(&self, action: Action, row: usize, place: Range<usize>) -> Cut<'a> {
+        let (keeps_row, value) = match (action, self.upserts) {
+            (Action::Replace(upsert), Some(upserts)) => (true, upserts.get(upsert)),
+            _ => (false, None),
+        };
+        Cut {
+            row,
+            place,
+            keeps_row,
+            value,
+        }
+    }
+}
+
+/// An edit, placed in its page.
 struct Cut<'a> {
     row: usize,
     /// Where the old value is stored, as [`Rows::read`] gives it.
@@ -50,6 +63,7 @@ struct Cut<'a> {
 /// Holds the buffers that every chunk of a merge reuses.
 pub struct Splicer {
     codec: Codec,
+    limits: Limits,
     compressor: Compressor,
     chunk: ChunkBuilder,
     old_body: Vec<u8>,
@@ -57,9 +71,10 @@ pub struct Splicer {
 }
 
 impl Splicer {
-    pub fn new(codec: Codec) -> Result<Self> {
+    pub fn new(codec: Codec, limits: Limits) -> Result<Self> {
         Ok(Self {
             codec,
+            limits,
             compressor: Compressor::new(codec, Format::Parquet)?,
             chunk: ChunkBuilder::default(),
             old_body: Vec::new(),
@@ -75,12 +90,15 @@ impl Splicer {
         out: &mut Output<impl Write>,
     ) -> Result<ColumnChunkMetaData> {
         let mut stats = Stats::of_chunk(job.column.physical, job.metadata);
-        let mut dictionary = job.pages.unpack_dictionary(job.column, self.codec)?;
+        let mut dictionary = match job.edits {
+            [] => Dictionary::new(job.column.physical),
+            _ => job.pages.unpack_dictionary(job.column, self.codec)?,
+        };
+        let old_width = dictionary.width();
 
         let (mut edits, mut first) = (job.edits, 0);
         for page in &job.pages.data {
-            let within;
-            (within, edits) =
+            let (within, rest) =
                 edits.split_at(edits.partition_point(|edit| edit.row < first + page.count));
             if within.is_empty() {
                 self.chunk.push(page);
@@ -92,22 +110,13 @@ impl Splicer {
                     let row = edit.row - first;
                     let (was, place) = rows.read(row, &dictionary)?;
                     old.push(was);
-                    let (keeps_row, value) = match (edit.action, job.upserts) {
-                        (Action::Replace(upsert), Some(upserts)) => (true, upserts.get(upsert)),
-                        _ => (false, None),
-                    };
-                    if !keeps_row || value != was {
+                    let cut = job.cut(edit.action, row, place);
+                    if !cut.keeps_row || cut.value != was {
                         stats.remove(was);
-                        if keeps_row {
-                            stats.count(value);
-                            value.inspect(|value| stats.widen(value));
+                        if cut.keeps_row {
+                            stats.add(cut.value);
                         }
-                        cuts.push(Cut {
-                            row,
-                            place,
-                            keeps_row,
-                            value,
-                        });
+                        cuts.push(cut);
                     }
                 }
                 let left = page.count - cuts.iter().filter(|cut| !cut.keeps_row).count();
@@ -129,10 +138,75 @@ impl Splicer {
                     )?);
                 }
             }
-            first += page.count;
+            (edits, first) = (rest, first + page.count);
+        }
+
+        // A dictionary keeps the entries of removed rows, so it is made anew whenever it doubles.
+        if dictionary.width() > old_width
+            || dictionary.plain().len() > 2 * self.limits.dictionary_bytes
+        {
+            return self.encode_afresh(job, &dictionary, out);
         }
         self.settle_bounds(job.column, &dictionary, &mut stats)?;
+        self.write(job, &dictionary, &stats, out)
+    }
 
+    fn encode_afresh(
+        &mut self,
+        job: &ChunkEdits,
+        dictionary: &Dictionary,
+        out: &mut Output<impl Write>,
+    ) -> Result<ColumnChunkMetaData> {
+        let spliced = std::mem::take(&mut self.chunk);
+        let mut encoder = ChunkEncoder::new(job.column, self.limits);
+        spliced
+            .pages()?
+            .scan(job.column, self.codec, dictionary, |_, value| {
+                encoder.push(value, &mut self.compressor).map(|()| true)
+            })?;
+        encoder.finish(
+            out,
+            job.metadata.column_descr_ptr(),
+            self.codec,
+            &mut self.compressor,
+        )
+    }
+
+    /// Looks for another row with the value of each bound that lost one, and else finds new bounds.
+    ///
+    /// This costs little: a value that is often removed is also soon found.
+    fn settle_bounds(
+        &self,
+        column: Column,
+        dictionary: &Dictionary,
+        stats: &mut Stats,
+    ) -> Result<()> {
+        if !stats.is_in_doubt() {
+            return Ok(());
+        }
+        let mut seen = Stats::new(column.physical);
+        self.chunk
+            .pages()?
+            .scan(column, self.codec, dictionary, |_, value| {
+                if let Some(value) = value {
+                    seen.widen(value);
+                    stats.confirm(value);
+                }
+                Ok(stats.is_in_doubt())
+            })?;
+        if stats.is_in_doubt() {
+            stats.take_bounds_of(seen);
+        }
+        Ok(())
+    }
+
+    fn write(
+        &mut self,
+        job: &ChunkEdits,
+        dictionary: &Dictionary,
+        stats: &Stats,
+        out: &mut Output<impl Write>,
+    ) -> Result<ColumnChunkMetaData> {
         let (entries, plain) = (dictionary.len(), dictionary.plain());
         let (joined, grown);
         let dictionary = match &job.pages.dictionary {
@@ -152,43 +226,10 @@ impl Splicer {
         self.chunk.write(
             out,
             dictionary,
-            &stats,
+            stats,
             job.metadata.column_descr_ptr(),
             self.codec,
         )
-    }
-
-    /// Looks for another row with the value of each bound that lost one, and else finds new bounds.
-    ///
-    /// This costs little: a value that is often removed is also soon found.
-    fn settle_bounds(
-        &self,
-        column: Column,
-        dictionary: &Dictionary,
-        stats: &mut Stats,
-    ) -> Result<()> {
-        if !stats.is_in_doubt() {
-            return Ok(());
-        }
-        let mut seen = Stats::new(column.physical);
-        Pages::read(&self.chunk.bytes, self.chunk.rows)?.scan(
-            column,
-            self.codec,
-            dictionary,
-            |_, value| {
-                seen.widen(value);
-                stats.confirm(value);
-                if stats.is_in_doubt() {
-                    ControlFlow::Continue(())
-                } else {
-                    ControlFlow::Break(())
-                }
-            },
-        )?;
-        if stats.is_in_doubt() {
-            stats.take_bounds_of(seen);
-        }
-        Ok(())
     }
 }
 

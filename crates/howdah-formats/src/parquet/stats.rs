@@ -130,6 +130,13 @@ impl Stats {
         }
     }
 
+    pub fn add(&mut self, value: Option<&[u8]>) {
+        self.count(value);
+        if let Some(value) = value {
+            self.widen(value);
+        }
+    }
+
     pub fn remove(&mut self, value: Option<&[u8]>) {
         let Some(value) = value else {
             self.nulls = self.nulls.saturating_sub(1);

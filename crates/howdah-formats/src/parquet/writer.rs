@@ -1,11 +1,6 @@
 //! Writes Parquet files, from batches and from the row groups of other files.
 
-use std::{
-    io::Write,
-    mem,
-    ops::{ControlFlow, Range},
-    sync::Arc,
-};
+use std::{io::Write, mem, ops::Range, sync::Arc};
 
 use arrow_array::RecordBatch;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
@@ -104,7 +99,9 @@ impl<W: Write> ParquetWriter<W> {
             }
             let rows = self.next_step(&columns, first..batch.num_rows());
             for (encoder, cells) in self.encoders.iter_mut().zip(&columns) {
-                encoder.write(cells, rows.clone(), &mut self.compressor)?;
+                for row in rows.clone() {
+                    encoder.push(cells.get(row), &mut self.compressor)?;
+                }
             }
             self.pending_rows += rows.len();
             first = rows.end;
@@ -219,7 +216,7 @@ impl<W: Write> ParquetWriter<W> {
     }
 
     pub fn merge(&mut self, file: &Arc<ParquetFile>, merge: &mut Merge) -> Result<()> {
-        let mut splicer = Splicer::new(self.codec)?;
+        let mut splicer = Splicer::new(self.codec, self.limits)?;
         let projection = Projection::new(&file.schema, &self.schema)?;
         for group in 0..file.groups() {
             if !self.splice_group(file, group, merge, &mut splicer)? {
@@ -248,13 +245,6 @@ impl<W: Write> ParquetWriter<W> {
         let mut pages = Vec::new();
         for (bytes, field) in bytes.iter().zip(self.schema.fields()) {
             pages.push(Pages::read(bytes, rows).context(format_args!("column {}", field.name()))?);
-        }
-        // Merges leave the entries of removed rows in a dictionary, and add to it without limit.
-        let mut dictionaries = pages.iter().filter_map(|pages| pages.dictionary.as_ref());
-        if dictionaries.any(|page| {
-            page.plain_length > 2 * self.limits.dictionary_bytes || page.count > 2 * rows
-        }) {
-            return Ok(false);
         }
         let edits = merge.edits(rows, |changes| {
             let key = changes.key_column();
@@ -327,10 +317,10 @@ impl<W: Write> ParquetWriter<W> {
             self.codec,
             &keys.unpack_dictionary(column, self.codec)?,
             |row, key| {
-                if let Some(action) = changes.action(key) {
+                if let Some(action) = key.and_then(|key| changes.action(key)) {
                     edits.push(Edit { row, action });
                 }
-                ControlFlow::Continue(())
+                Ok(true)
             },
         )?;
         Ok(edits)
