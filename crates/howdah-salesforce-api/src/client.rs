@@ -213,7 +213,9 @@ impl Client {
     fn observe(&self, reply: &Reply) {
         let mut observed = self.0.observed.lock();
         observed.calls += 1;
-        observed.server_time = date_of(reply).unwrap_or(observed.server_time);
+        // An error page may come from a proxy, with a clock of its own.
+        let date = date_of(reply).filter(|_| reply.is_success());
+        observed.server_time = date.unwrap_or(observed.server_time);
         observed.quota = reply
             .header("sforce-limit-info")
             .and_then(|header| Quota::from_header(header, self.0.config.quota_reserve))

@@ -2,7 +2,7 @@
 
 const MILLIS_PER_DAY: i64 = 86_400_000;
 
-#[inline]
+#[inline(always)]
 pub(super) fn boolean(text: &[u8]) -> Option<bool> {
     // Which of the two it is cannot be predicted, so it is found without a branch.
     let (first, last) = (text.first_chunk::<4>()?, text.last_chunk::<4>()?);
@@ -12,7 +12,7 @@ pub(super) fn boolean(text: &[u8]) -> Option<bool> {
 }
 
 /// A whole number in any spelling: `47`, `47.0` or `4.7E1`.
-#[inline]
+#[inline(always)]
 pub(super) fn integer(text: &[u8]) -> Option<i64> {
     let negative = *text.first()? == b'-';
     let unsigned = &text[usize::from(negative)..];
@@ -54,7 +54,7 @@ fn whole_decimal(text: &str) -> Option<i128> {
     }
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn double(text: &[u8]) -> Option<f64> {
     let value: f64 = fast_float2::parse(text).ok()?;
     // `Infinity` is a double's own spelling; `1E999` is a number that no double holds.
@@ -62,7 +62,7 @@ pub(super) fn double(text: &[u8]) -> Option<f64> {
 }
 
 /// `2024-02-29`, as days since 1970.
-#[inline]
+#[inline(always)]
 pub(super) fn date(text: &[u8]) -> Option<i32> {
     let &[y0, y1, y2, y3, b'-', m0, m1, b'-', d0, d1] = text else {
         return None;
@@ -72,7 +72,6 @@ pub(super) fn date(text: &[u8]) -> Option<i32> {
     const DAYS_BEFORE: [u32; 13] = [0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365];
     let next_month = *DAYS_BEFORE.get(month as usize)?;
     let this_month = *DAYS_BEFORE.get((month as usize).checked_sub(1)?)?;
-    let leap_years_before = |year: u32| year.div_ceil(4) - year.div_ceil(100) + year.div_ceil(400);
     let leap_days = leap_years_before(year + u32::from(month > 2));
     if day == 0 || day > next_month - this_month {
         let is_leap = leap_years_before(year + 1) > leap_days;
@@ -82,8 +81,14 @@ pub(super) fn date(text: &[u8]) -> Option<i32> {
     Some(days as i32 - (1970 * 365 + leap_years_before(1970) + 1) as i32)
 }
 
+#[inline(always)]
+fn leap_years_before(year: u32) -> u32 {
+    let centuries = year.div_ceil(100);
+    year.div_ceil(4) - centuries + centuries.div_ceil(4)
+}
+
 /// `23:59:59.999Z`, as milliseconds since midnight. The fraction and the `Z` may be absent.
-#[inline]
+#[inline(always)]
 pub(super) fn time(text: &[u8]) -> Option<i32> {
     let &[h0, h1, b':', m0, m1, b':', s0, s1, ref rest @ ..] = text else {
         return None;
@@ -99,7 +104,7 @@ pub(super) fn time(text: &[u8]) -> Option<i32> {
 }
 
 /// `2024-02-29T23:59:59.000Z`, as milliseconds since 1970.
-#[inline]
+#[inline(always)]
 pub(super) fn datetime(text: &[u8]) -> Option<i64> {
     if text.len() == 24 && text[10] == b'T' && text[23] == b'Z' {
         let days = i64::from(date(&text[..10])?);

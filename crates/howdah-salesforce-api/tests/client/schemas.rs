@@ -2,6 +2,7 @@ use arrow_schema::Schema;
 use howdah_core::Kind;
 use howdah_salesforce_api::*;
 use howdah_sim::salesforce::DEMO_WSDL;
+use serde_json::json;
 
 use crate::support::*;
 
@@ -175,4 +176,19 @@ fn describe_tells_what_a_mirror_needs() {
     assert_eq!(describe("AccountHistory").cursor(), Some("CreatedDate"));
     assert_eq!(describe("Region__mdt").cursor(), None);
     assert!(describe("Shipment__c").calculated_fields().next().is_some());
+}
+
+#[test]
+fn the_metadata_gives_the_old_tools_avro_unions() {
+    let schema = Wsdl::parse(WSDL).unwrap().objects()[0].schema(Types::Text);
+    let avro = howdah_formats::avro::schema_to_json(&schema).unwrap();
+    let avro: serde_json::Value = serde_json::from_str(&avro).unwrap();
+    assert_eq!(avro["name"], "Crate__c");
+    for (position, expected) in [
+        (0, json!({"name": "Id", "type": ["string", "null"]})),
+        (1, json!({"name": "Weight", "type": ["null", "double"], "default": null})),
+        (4, json!({"name": "Sealed", "type": "boolean"})),
+    ] {
+        assert_eq!(avro["fields"][position], expected);
+    }
 }
