@@ -29,12 +29,6 @@ fn assert_imports(org: Org, objects: &[ObjectInfo]) {
             continue;
         }
         imported += 1;
-        // The stand-in has no lists of Ids, such as `ToIds`.
-        let described = client.describe(&object.name).unwrap();
-        let object = &mut object.clone();
-        object.fields.retain(|field| {
-            field.kind != FieldKind::Json || described.field(&field.name).is_some()
-        });
         sim.org().generate(&object.name, 3).unwrap();
         for (types, transport) in [
             (Types::Text, Transport::Bulk),

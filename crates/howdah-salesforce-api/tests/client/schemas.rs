@@ -186,7 +186,10 @@ fn the_metadata_gives_the_old_tools_avro_unions() {
     assert_eq!(avro["name"], "Crate__c");
     for (position, expected) in [
         (0, json!({"name": "Id", "type": ["string", "null"]})),
-        (1, json!({"name": "Weight", "type": ["null", "double"], "default": null})),
+        (
+            1,
+            json!({"name": "Weight", "type": ["null", "double"], "default": null}),
+        ),
         (4, json!({"name": "Sealed", "type": "boolean"})),
     ] {
         assert_eq!(avro["fields"][position], expected);
