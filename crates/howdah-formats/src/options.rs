@@ -67,7 +67,7 @@ impl WriteOptions {
 
     /// What to reserve for one writer, merging included.
     ///
-    /// Three copies of the largest row come on top, and so does one compressed row group of a
+    /// Six times the largest row comes on top, and so does one compressed row group of a
     /// Parquet file that was written with larger ones.
     pub fn peak_memory(&self) -> usize {
         const BUFFERS: usize = 24 << 20;

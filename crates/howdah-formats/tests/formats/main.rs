@@ -3,6 +3,7 @@
 mod avro_schema;
 mod damage;
 mod independent;
+mod memory;
 mod merge;
 mod read;
 mod table;
