@@ -172,9 +172,14 @@ impl<'a> Cells<'a> {
         Ok(Self { nulls, values })
     }
 
-    #[inline]
+    #[inline(always)]
+    pub fn is_null(&self, row: usize) -> bool {
+        self.nulls.is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Option<&'a [u8]> {
-        if self.nulls.is_some_and(|nulls| nulls.is_null(row)) {
+        if self.is_null(row) {
             return None;
         }
         Some(match self.values {

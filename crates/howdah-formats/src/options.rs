@@ -73,8 +73,8 @@ impl WriteOptions {
         const BUFFERS: usize = 24 << 20;
         match self.format {
             Format::Avro => BUFFERS,
-            // One row group being filled, and one being read.
-            Format::Parquet => BUFFERS + 2 * self.memory,
+            // One row group being filled, its dictionaries, and one being read.
+            Format::Parquet => BUFFERS + 3 * self.memory,
         }
     }
 }

@@ -34,6 +34,7 @@ fn repeat_in_word(value: u64, width: usize) -> (u64, usize) {
 }
 
 impl Bits {
+    #[inline]
     pub fn len(&self) -> usize {
         self.len
     }

@@ -1,12 +1,20 @@
 //! The distinct values of a column chunk.
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 
-use hashbrown::{DefaultHashBuilder, HashTable};
+use hashbrown::{DefaultHashBuilder, HashTable, hash_table::Entry};
 use howdah_core::Result;
 
 use super::page::{PlainValues, write_plain};
 use crate::{column::Physical, io::corrupt};
+
+/// A number of up to eight bytes is its own key, so finding it touches no entry. The key of a
+/// string is its hash.
+#[derive(Clone, Copy)]
+struct Slot {
+    key: [u8; 8],
+    index: u32,
+}
 
 pub struct Dictionary {
     physical: Physical,
@@ -15,7 +23,7 @@ pub struct Dictionary {
     /// Where each entry starts in `plain`, and where the last ends.
     offsets: Vec<u32>,
     /// Filled by the first search, which most merges never make.
-    index: HashTable<u32>,
+    slots: HashTable<Slot>,
     hasher: DefaultHashBuilder,
 }
 
@@ -25,7 +33,7 @@ impl Dictionary {
             physical,
             plain: Vec::new(),
             offsets: vec![0],
-            index: HashTable::new(),
+            slots: HashTable::new(),
             hasher: DefaultHashBuilder::default(),
         }
     }
@@ -44,12 +52,17 @@ impl Dictionary {
         Ok(dictionary)
     }
 
+    #[inline]
     pub fn len(&self) -> usize {
         self.offsets.len() - 1
     }
 
     pub fn plain(&self) -> &[u8] {
         &self.plain
+    }
+
+    pub fn memory(&self) -> usize {
+        self.plain.len() + 4 * self.len() + self.slots.allocation_size()
     }
 
     /// The bits that an index takes.
@@ -71,31 +84,54 @@ impl Dictionary {
     }
 
     /// The index of `value`, which is added if it is new.
-    #[inline]
+    #[inline(always)]
     pub fn intern(&mut self, value: &[u8]) -> u32 {
-        if self.index.len() < self.len() {
-            self.index_new_entries();
+        if self.slots.len() < self.len() {
+            self.fill_slots();
         }
-        let is_value =
-            |&index: &u32| entry(self.physical, &self.plain, &self.offsets, index) == value;
-        if let Some(&index) = self.index.find(self.hasher.hash_one(value), is_value) {
-            return index;
+        let key = self.key(value);
+        let index = self.len() as u32;
+        let is_value = |slot: &Slot| {
+            slot.key == key
+                && (self.physical != Physical::Bytes
+                    || entry(self.physical, &self.plain, &self.offsets, slot.index) == value)
+        };
+        let hash = |key| self.hasher.hash_one(u64::from_le_bytes(key));
+        match self.slots.entry(hash(key), is_value, |slot| hash(slot.key)) {
+            Entry::Occupied(found) => found.get().index,
+            Entry::Vacant(vacant) => {
+                vacant.insert(Slot { key, index });
+                write_plain(self.physical, value, &mut self.plain);
+                self.offsets.push(self.plain.len() as u32);
+                index
+            }
         }
-        write_plain(self.physical, value, &mut self.plain);
-        self.offsets.push(self.plain.len() as u32);
-        self.len() as u32 - 1
     }
 
-    fn index_new_entries(&mut self) {
-        let hash = |&index: &u32| {
-            self.hasher
-                .hash_one(entry(self.physical, &self.plain, &self.offsets, index))
-        };
-        let new = self.index.len() as u32..self.offsets.len() as u32 - 1;
-        self.index.reserve(new.len() + new.len() / 8, hash);
-        for index in new {
-            self.index.insert_unique(hash(&index), index, hash);
+    #[inline(always)]
+    fn key(&self, value: &[u8]) -> [u8; 8] {
+        match (self.physical, value) {
+            (Physical::Int, &[a, b, c, d]) => [a, b, c, d, 0, 0, 0, 0],
+            (Physical::Long | Physical::Double, &[a, b, c, d, e, f, g, h]) => {
+                [a, b, c, d, e, f, g, h]
+            }
+            _ => {
+                let mut hasher = self.hasher.build_hasher();
+                hasher.write(value);
+                hasher.finish().to_le_bytes()
+            }
         }
+    }
+
+    fn fill_slots(&mut self) {
+        let hash = |slot: &Slot| self.hasher.hash_one(u64::from_le_bytes(slot.key));
+        let mut slots = HashTable::with_capacity(self.len() + self.len() / 8);
+        for index in 0..self.len() as u32 {
+            let key = self.key(entry(self.physical, &self.plain, &self.offsets, index));
+            let slot = Slot { key, index };
+            slots.insert_unique(hash(&slot), slot, hash);
+        }
+        self.slots = slots;
     }
 
     /// Keeps the first `entries`, and frees the rest.
@@ -104,7 +140,7 @@ impl Dictionary {
         self.offsets.shrink_to_fit();
         self.plain.truncate(self.offsets[entries] as usize);
         self.plain.shrink_to_fit();
-        self.index = HashTable::new();
+        self.slots = HashTable::new();
     }
 }
 

@@ -1,7 +1,8 @@
 //! Encodes Arrow values as a column chunk.
 
-use std::{io::Write, mem};
+use std::{io::Write, mem, ops::Range};
 
+use arrow_buffer::{ArrowNativeType, ToByteSlice};
 use howdah_core::Result;
 use parquet::{file::metadata::ColumnChunkMetaData, schema::types::ColumnDescPtr};
 
@@ -12,7 +13,12 @@ use super::{
     page::{Column, MAX_PAGE_ROWS, Page, PageKind, write_indices, write_levels, write_plain},
     stats::Stats,
 };
-use crate::{Codec, codec::block::Compressor, column::Physical, io::Output};
+use crate::{
+    Codec,
+    codec::block::Compressor,
+    column::{Cells, Physical, Values},
+    io::Output,
+};
 
 /// A dictionary is given up when it reaches this many entries with hardly a value repeated.
 const TRIAL_ENTRIES: usize = 4096;
@@ -80,11 +86,57 @@ impl ChunkEncoder {
         weight(self.column, self.rows(), &self.stats)
     }
 
+    /// The memory that [`Self::give_up_dictionary`] could free.
+    pub fn dictionary_memory(&self) -> usize {
+        if self.uses_dictionary {
+            self.dictionary.memory()
+        } else {
+            0
+        }
+    }
+
     pub fn estimated_bytes(&self) -> usize {
         self.chunk.bytes.len()
             + self.dictionary.plain().len()
             + self.indices.len()
             + self.plain.len()
+    }
+
+    pub fn write(
+        &mut self,
+        cells: &Cells,
+        rows: Range<usize>,
+        compressor: &mut Compressor,
+    ) -> Result<()> {
+        // A loop for each length, in which values are hashed, compared and copied without calls.
+        match cells.values {
+            Values::Int(values) => self.write_numbers(values, cells, rows, compressor),
+            Values::Long(values) => self.write_numbers(values, cells, rows, compressor),
+            Values::Double(values) => self.write_numbers(values, cells, rows, compressor),
+            _ => {
+                for row in rows {
+                    self.push(cells.get(row), compressor)?;
+                }
+                Ok(())
+            }
+        }
+    }
+
+    fn write_numbers<T: ArrowNativeType>(
+        &mut self,
+        values: &[T],
+        cells: &Cells,
+        rows: Range<usize>,
+        compressor: &mut Compressor,
+    ) -> Result<()> {
+        for row in rows {
+            if cells.is_null(row) {
+                self.push(None, compressor)?;
+            } else {
+                self.push(Some(values[row].to_byte_slice()), compressor)?;
+            }
+        }
+        Ok(())
     }
 
     #[inline(always)]
@@ -109,7 +161,7 @@ impl ChunkEncoder {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_index(&mut self, value: &[u8], compressor: &mut Compressor) -> Result<()> {
         let entries = self.dictionary.len();
         let index = self.dictionary.intern(value);
@@ -128,7 +180,7 @@ impl ChunkEncoder {
     }
 
     /// Turns the page being filled into plain values, and all later ones with it.
-    fn give_up_dictionary(&mut self, compressor: &mut Compressor) -> Result<()> {
+    pub fn give_up_dictionary(&mut self, compressor: &mut Compressor) -> Result<()> {
         self.uses_dictionary = false;
         let mut indices = mem::take(&mut self.indices).into_iter();
         let levels = mem::take(&mut self.levels);

@@ -180,7 +180,7 @@ pub fn write_indices(indices: &Bits, width: usize, body: &mut Vec<u8>) {
 }
 
 /// Appends a number or string in the plain encoding.
-#[inline]
+#[inline(always)]
 pub fn write_plain(physical: Physical, value: &[u8], out: &mut Vec<u8>) {
     if physical == Physical::Bytes {
         out.extend_from_slice(&(value.len() as u32).to_le_bytes());

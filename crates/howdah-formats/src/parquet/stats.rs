@@ -44,7 +44,7 @@ fn array<const N: usize>(bytes: &[u8]) -> [u8; N] {
 }
 
 /// There is no order for NaN, which statistics leave out.
-#[inline]
+#[inline(always)]
 fn compare(physical: Physical, left: &[u8], right: &[u8]) -> Option<Ordering> {
     match physical {
         Physical::Int => {
@@ -109,7 +109,7 @@ impl Stats {
     }
 
     /// Makes the bounds cover a value that the chunk holds.
-    #[inline]
+    #[inline(always)]
     pub fn widen(&mut self, value: &[u8]) {
         let Some(bounds) = &mut self.bounds else {
             if compare(self.physical, value, value).is_some() {

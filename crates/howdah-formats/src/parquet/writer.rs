@@ -33,6 +33,7 @@ use crate::{
 };
 
 const MAX_GROUP_ROWS: usize = 1 << 20;
+const MIN_DICTIONARY_MEMORY: usize = 1 << 20;
 
 pub struct ParquetWriter<W: Write> {
     out: Output<W>,
@@ -99,9 +100,7 @@ impl<W: Write> ParquetWriter<W> {
             }
             let rows = self.next_step(&columns, first..batch.num_rows());
             for (encoder, cells) in self.encoders.iter_mut().zip(&columns) {
-                for row in rows.clone() {
-                    encoder.push(cells.get(row), &mut self.compressor)?;
-                }
+                encoder.write(cells, rows.clone(), &mut self.compressor)?;
             }
             self.pending_rows += rows.len();
             first = rows.end;
@@ -109,6 +108,26 @@ impl<W: Write> ParquetWriter<W> {
             if self.pending_rows == MAX_GROUP_ROWS || weight >= self.group_weight {
                 self.end_group()?;
             }
+            self.trim_dictionaries()?;
+        }
+        Ok(())
+    }
+
+    /// A dictionary takes several times its entries' weight in memory, so the largest may have to go.
+    fn trim_dictionaries(&mut self) -> Result<()> {
+        let mut memory: usize = self
+            .encoders
+            .iter()
+            .map(ChunkEncoder::dictionary_memory)
+            .sum();
+        while memory > (self.group_weight as usize / 2).max(MIN_DICTIONARY_MEMORY)
+            && let Some(largest) = self
+                .encoders
+                .iter_mut()
+                .max_by_key(|encoder| encoder.dictionary_memory())
+        {
+            memory -= largest.dictionary_memory();
+            largest.give_up_dictionary(&mut self.compressor)?;
         }
         Ok(())
     }

@@ -11,9 +11,9 @@ use std::{
 use arrow_array::{ArrayRef, Int32Array, RecordBatch, StringArray};
 use bytes::Bytes;
 use howdah_core::Result;
-use howdah_formats::{Changes, Codec, DataFile, RangeRead, WriteOptions, Writer};
+use howdah_formats::{Changes, Codec, DataFile, Format, RangeRead, WriteOptions, Writer};
 
-use crate::table::{FORMATS, build, id, options};
+use crate::table::{FORMATS, build, id};
 
 thread_local! {
     /// This thread's bytes in use, and their peak.
@@ -61,13 +61,18 @@ impl RangeRead for Copying {
     }
 }
 
+fn options(format: Format) -> WriteOptions {
+    WriteOptions {
+        codec: Codec::None,
+        memory: 8 << 20,
+        ..WriteOptions::new(format)
+    }
+}
+
 /// Writes `batch` many times over, then merges the file with its first row deleted each time.
 fn check(batch: &RecordBatch, times: usize, largest_row: usize) {
     for format in FORMATS {
-        let options = WriteOptions {
-            memory: 8 << 20,
-            ..options(format, Codec::None)
-        };
+        let options = options(format);
         let limit = options.peak_memory() + 6 * largest_row;
         let fill = |write: &mut dyn FnMut(&RecordBatch) -> Result<()>| {
             (0..times).for_each(|_| write(batch).unwrap())
@@ -122,6 +127,21 @@ fn eight_hundred_columns_stay_within_the_stated_memory() {
         .into_iter()
         .chain(others);
     check(&RecordBatch::try_from_iter(columns).unwrap(), 3, 100_000);
+}
+
+#[test]
+fn eight_hundred_dictionaries_stay_within_the_stated_memory() {
+    let numbers: ArrayRef = Arc::new(Int32Array::from_iter_values(0..2600));
+    let columns = (0..800).map(|column| (format!("c{column}"), numbers.clone()));
+    let batch = RecordBatch::try_from_iter(columns).unwrap();
+    let options = options(Format::Parquet);
+    let peak = peak_of(|| {
+        Writer::new(io::sink(), batch.schema(), &options)
+            .unwrap()
+            .write(&batch)
+            .unwrap()
+    });
+    assert!(peak < 3 * options.memory, "{peak}");
 }
 
 #[test]
