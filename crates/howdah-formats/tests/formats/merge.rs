@@ -171,6 +171,30 @@ fn parquet_follows_random_histories() {
 }
 
 #[test]
+fn parquet_row_groups_are_edited_in_place() {
+    let (model, options) = (Model::new(7, 5000), options(Format::Parquet, Codec::Snappy));
+    let file = write(&model.rows, &options);
+    let changes = Changes::new(schema(), "Id", &[], [id(0), id(1)]).unwrap();
+    let (merged, _) = build(schema(), &options, |writer| {
+        writer
+            .merge(&open(&file), &changes, &mut |_| Ok(()))
+            .unwrap()
+    });
+    // Encoding afresh would fill the first row group up again.
+    let rows = |file| {
+        independent::footer(file)
+            .row_groups()
+            .iter()
+            .map(|group| group.num_rows())
+            .collect::<Vec<_>>()
+    };
+    let mut expected = rows(&file);
+    expected[0] -= 2;
+    assert!(expected.len() > 2);
+    assert_eq!(rows(&merged), expected);
+}
+
+#[test]
 fn any_file_merges_into_any_format_and_codec() {
     let rows = Model::new(1, 900).rows;
     let sources = [
