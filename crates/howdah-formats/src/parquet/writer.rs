@@ -35,6 +35,14 @@ use crate::{
 const MAX_GROUP_ROWS: usize = 1 << 20;
 const MIN_DICTIONARY_MEMORY: usize = 1 << 20;
 
+/// Deletes shrink a row group, and edits can swell it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Size {
+    Small,
+    Healthy,
+    Large,
+}
+
 pub struct ParquetWriter<W: Write> {
     out: Output<W>,
     schema: SchemaRef,
@@ -47,7 +55,8 @@ pub struct ParquetWriter<W: Write> {
     group_weight: u64,
     limits: Limits,
     groups: Vec<RowGroupMetaData>,
-    /// The row group being filled. Spliced row groups overtake it, so only the last can be small.
+    has_small_group: bool,
+    /// The row group being filled. Spliced row groups overtake it, so that it need not end early.
     encoders: Vec<ChunkEncoder>,
     pending_rows: usize,
 }
@@ -82,6 +91,7 @@ impl<W: Write> ParquetWriter<W> {
             compressor: Compressor::new(options.codec, Format::Parquet)?,
             group_weight: options.memory as u64,
             groups: Vec::new(),
+            has_small_group: false,
             encoders: Vec::new(),
             pending_rows: 0,
         })
@@ -257,7 +267,11 @@ impl<W: Write> ParquetWriter<W> {
     ) -> Result<bool> {
         let group = file.group(index);
         let rows = group.num_rows() as usize;
-        if !self.is_healthy(group) {
+        // Most files end in a small row group. One may stay, unless there are rows to join it to.
+        let may_be_small =
+            index + 1 == file.groups() && self.pending_rows == 0 && !self.has_small_group;
+        let size = self.size_of(group);
+        if size == Size::Large || (size == Size::Small && !may_be_small) {
             return Ok(false);
         }
         let bytes = file.fetch(index, 0..self.columns.len())?;
@@ -295,6 +309,7 @@ impl<W: Write> ParquetWriter<W> {
             old_columns.push(old.finish()?);
         }
         self.record_group(chunks)?;
+        self.has_small_group |= size == Size::Small;
         merge.advance(rows);
         merge.report(
             &edits,
@@ -303,17 +318,18 @@ impl<W: Write> ParquetWriter<W> {
         Ok(true)
     }
 
-    /// Deletes shrink a row group and edits can swell it.
-    fn is_healthy(&self, group: &RowGroupMetaData) -> bool {
+    fn size_of(&self, group: &RowGroupMetaData) -> Size {
         let rows = group.num_rows() as u64;
-        if rows > MAX_GROUP_ROWS as u64 {
-            return false;
-        }
         let weight = (self.columns.iter().zip(group.columns()))
             .map(|(&column, chunk)| weight(column, rows, &Stats::of_chunk(column.physical, chunk)))
             .fold(0, u64::saturating_add);
-        let is_small = weight < self.group_weight / 4 && rows < MAX_GROUP_ROWS as u64 / 4;
-        !is_small && weight <= self.group_weight + self.group_weight / 2
+        if rows > MAX_GROUP_ROWS as u64 || weight > self.group_weight + self.group_weight / 2 {
+            Size::Large
+        } else if rows < MAX_GROUP_ROWS as u64 / 4 && weight < self.group_weight / 4 {
+            Size::Small
+        } else {
+            Size::Healthy
+        }
     }
 
     /// The old rows are held in one batch, and a row group must not end up empty.

@@ -287,6 +287,23 @@ fn files_fold_together_and_lose_rows_by_position() {
 }
 
 #[test]
+fn many_small_parquet_files_fold_into_few_row_groups() {
+    let (all, options) = (
+        Model::new(8, 200).rows,
+        options(Format::Parquet, Codec::Snappy),
+    );
+    let (file, ()) = build(schema(), &options, |writer| {
+        for first in (0..200).step_by(10) {
+            writer
+                .copy(&open(&write(&all.slice(first, 10), &options)))
+                .unwrap();
+        }
+    });
+    assert_same(&independent::read(&file, &schema()), &all, "");
+    assert_eq!(independent::footer(&file).num_row_groups(), 2);
+}
+
+#[test]
 fn the_last_upsert_of_a_key_wins() {
     let versions = table(&mut Rng::with_seed(4), [id(1), id(2), id(1)]);
     let changes = Changes::new(schema(), "Id", std::slice::from_ref(&versions), [id(2)]).unwrap();
@@ -370,8 +387,8 @@ fn a_file_stays_healthy_through_many_small_merges() {
         );
         if format == Format::Parquet {
             let groups = |file| independent::footer(file).num_row_groups();
-            // All but the last are at least a quarter full.
-            assert!(groups(&file) <= 4 * groups(&fresh) + 1);
+            // All but two are at least a quarter full.
+            assert!(groups(&file) <= 4 * groups(&fresh) + 2);
         }
     }
 }
