@@ -1,11 +1,19 @@
 //! Compression codecs.
 
 pub(crate) mod block;
+mod gzip;
+mod snappy;
+mod splice;
+mod stream;
 
 use std::{fmt, str::FromStr};
 
 use howdah_core::{Error, Result};
 use serde::{Deserialize, Serialize};
+
+pub use gzip::GzipWriter;
+pub use splice::splice_gzip_lines;
+pub use stream::{Damage, Decoder, StreamCodec};
 
 /// How the blocks of an Avro file or the pages of a Parquet file are compressed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
