@@ -27,6 +27,7 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Camus(commands::camus::Args),
     Runs(commands::runs::Args),
     Completions(commands::completions::Args),
     #[command(hide = true)]
@@ -37,6 +38,7 @@ fn main() -> ExitCode {
     let matches = flags::with_variables(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match cli.command {
+        Command::Camus(args) => commands::camus::run(args),
         Command::Runs(args) => commands::runs::run(args),
         Command::Completions(args) => commands::completions::run(&args, Cli::command()),
         Command::Task => commands::task::run(),

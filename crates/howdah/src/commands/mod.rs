@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod camus;
 pub mod completions;
 pub mod runs;
 pub mod task;

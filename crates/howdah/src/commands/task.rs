@@ -8,7 +8,8 @@ use howdah_store::Stores;
 use crate::report;
 
 pub fn run() -> ExitCode {
-    let worker = Worker::default();
+    let worker =
+        howdah_camus::register_tasks(Worker::default()).with::<howdah_sync::copy::CopyTask>();
     let context = Context::new(Stores::from_env(), "task");
     report::exit(worker.serve(&context, io::stdin().lock(), io::stdout().lock()))
 }

@@ -1,0 +1,251 @@
+//! The stages that write to staging folders, rewrite and copy, and the changes that come of them.
+
+use std::collections::HashSet;
+
+use howdah_core::{Result, try_parallel_map};
+use howdah_store::{Access, Changes, Location, Origin, Ownership};
+use howdah_sync::copy::{Copied, CopyOptions, CopyTask};
+
+use super::{Pipeline, Work};
+use crate::{
+    HourReport,
+    hour::Hour,
+    modes::{Census, Content, Output, Plan},
+    tasks::rewrite::{RewriteTask, Rewritten},
+};
+
+/// A verified file in a staging folder.
+struct NewFile {
+    cluster: usize,
+    staged: Location,
+    /// The input that it came from.
+    input: usize,
+    path: String,
+    size: u64,
+}
+
+/// An hour that is ready to commit.
+pub(crate) struct Staged {
+    files: Vec<NewFile>,
+    retire: Vec<usize>,
+    pub report: HourReport,
+}
+
+/// A file that some cluster still lacks.
+struct Wanted {
+    from: Location,
+    content: Copied,
+    cluster: usize,
+    input: usize,
+    path: String,
+}
+
+impl Pipeline<'_> {
+    pub(super) fn stage_files(
+        &self,
+        hours: Vec<Result<(&Work<'_>, Census<'_>)>>,
+    ) -> Vec<Result<Staged>> {
+        let planned = hours.into_iter().map(|hour| {
+            let (work, census) = hour?;
+            let plan = census.plan(self.mode)?;
+            Ok((work, census, plan))
+        });
+        let rewritten = self.run_stage(
+            "Writing",
+            self.context.threads,
+            planned.collect(),
+            |(work, census, plan)| {
+                let outputs = plan
+                    .outputs
+                    .iter()
+                    .filter(|output| output.content == Content::Survivors);
+                outputs
+                    .map(|output| rewrite_task(work, census, output))
+                    .collect()
+            },
+            |(work, census, plan), receipts| {
+                let (staged, wanted) = after_rewriting(work, &census, plan, receipts);
+                Ok((work, staged, wanted))
+            },
+        );
+        let folders = rewritten
+            .iter()
+            .flatten()
+            .flat_map(|(work, ..)| &work.staging);
+        let width = folders
+            .map(|folder| folder.capabilities().concurrency)
+            .max();
+        self.run_stage(
+            "Copying",
+            width.unwrap_or(1),
+            rewritten,
+            |(work, _, wanted)| wanted.iter().map(|file| copy_task(work, file)).collect(),
+            |(work, mut staged, wanted), copies| {
+                staged
+                    .files
+                    .extend(wanted.into_iter().zip(copies).map(|(file, copy)| NewFile {
+                        staged: work.staging[file.cluster].join(copy.name),
+                        cluster: file.cluster,
+                        input: file.input,
+                        path: file.path,
+                        size: file.content.bytes,
+                    }));
+                Ok(staged)
+            },
+        )
+    }
+}
+
+fn rewrite_task(work: &Work<'_>, census: &Census<'_>, output: &Output) -> RewriteTask {
+    let input = &work.hour.inputs[output.input];
+    let staging = work.staging.get(input.cluster);
+    RewriteTask {
+        file: work.hour.location_of(input).to_string(),
+        reading: census.scans[output.input].reading.clone(),
+        survivors: census.survivors[output.input].clone(),
+        staging: staging.map(Location::to_string),
+        writer_memory: staging.map_or(0, |folder| folder.capabilities().writer_memory),
+    }
+}
+
+fn copy_task(work: &Work<'_>, file: &Wanted) -> CopyTask {
+    let options = CopyOptions {
+        size: Some(file.content.bytes),
+        expect: Some(file.content.digest),
+        ..CopyOptions::default()
+    };
+    CopyTask::new(&file.from, &work.staging[file.cluster], options)
+}
+
+/// Each file is compressed once, on its own cluster, and copied from there to the others.
+fn after_rewriting(
+    work: &Work<'_>,
+    census: &Census<'_>,
+    plan: Plan,
+    receipts: Vec<Rewritten>,
+) -> (Staged, Vec<Wanted>) {
+    let mut staged = Staged {
+        files: Vec::new(),
+        retire: plan.retire.into_iter().collect(),
+        report: plan.report,
+    };
+    let (mut receipts, mut wanted) = (receipts.into_iter(), Vec::new());
+    for Output {
+        input,
+        content,
+        path,
+        mut clusters,
+    } in plan.outputs
+    {
+        let source = &work.hour.inputs[input];
+        let (mut from, mut stored) = (
+            work.hour.location_of(source),
+            census.scans[input].reading.stored,
+        );
+        let receipt = (content == Content::Survivors)
+            .then(|| receipts.next())
+            .flatten();
+        let size = receipt
+            .as_ref()
+            .map_or(stored.bytes, |receipt| receipt.size);
+        staged.report.bytes_copied += size * clusters.len() as u64;
+        if work.staging.is_empty() {
+            continue;
+        }
+        if let Some(file) = receipt.and_then(|receipt| receipt.staged) {
+            (from, stored) = (work.staging[source.cluster].join(file.name), file.copied);
+            clusters.retain(|cluster| *cluster != source.cluster);
+            staged.files.push(NewFile {
+                cluster: source.cluster,
+                staged: from.clone(),
+                input,
+                path: path.clone(),
+                size,
+            });
+        }
+        wanted.extend(clusters.into_iter().map(|cluster| Wanted {
+            from: from.clone(),
+            content: stored,
+            cluster,
+            input,
+            path: path.clone(),
+        }));
+    }
+    (staged, wanted)
+}
+
+impl Staged {
+    pub fn changes_files(&self) -> bool {
+        !self.files.is_empty() || !self.retire.is_empty()
+    }
+
+    /// The last steps that can fail for this hour alone.
+    pub fn prepare(&self, hour: &Hour<'_>, width: usize) -> Result<()> {
+        try_parallel_map(width, &self.files, |file| file.inherit_access(hour))?;
+        hour.check_unchanged(
+            self.files
+                .iter()
+                .map(|file| (file.cluster, file.path.as_str())),
+        )
+    }
+
+    /// Adds this hour to the changes of each cluster.
+    pub fn add_to(&self, hour: &Hour<'_>, changes: &mut [Changes]) {
+        let retired = || self.retire.iter().map(|index| &hour.inputs[*index]);
+        let mut going: HashSet<_> = retired()
+            .map(|input| (input.cluster, hour.path_of(input)))
+            .collect();
+        for file in &self.files {
+            if going.remove(&(file.cluster, file.path.clone())) {
+                changes[file.cluster].replace(&file.staged, &file.path, Origin::Foreign);
+            } else {
+                changes[file.cluster].publish(&file.staged, &file.path);
+            }
+        }
+        let mut emptied = HashSet::new();
+        for input in retired() {
+            let (path, changes) = (hour.path_of(input), &mut changes[input.cluster]);
+            if input.in_rescue && emptied.insert(input.cluster) {
+                path.match_indices('/')
+                    .for_each(|(end, _)| changes.remove_folder(&path[..end]));
+            }
+            if going.contains(&(input.cluster, path.clone())) {
+                changes.retire(path, Origin::Foreign);
+            }
+        }
+    }
+
+    /// Whether `now` shows what the commit left of `hour`, and nothing that came since.
+    pub fn left(&self, hour: &Hour<'_>, now: &Hour<'_>) -> bool {
+        let (mut expected, mut found) = (hour.versions(), now.versions());
+        for input in self.retire.iter().map(|index| &hour.inputs[*index]) {
+            expected.remove(&(input.cluster, hour.path_of(input)));
+        }
+        let folder = hour.folder(false);
+        let mut published = self
+            .files
+            .iter()
+            .filter(|file| file.path.starts_with(&folder));
+        published.all(|file| {
+            let version = found.remove(&(file.cluster, file.path.clone()));
+            version.is_some_and(|(size, _)| size == file.size)
+        }) && found == expected
+    }
+}
+
+impl NewFile {
+    /// As open as its source or its new neighbours. Groups mean nothing on another cluster, so a
+    /// file with no neighbours there takes only the mode.
+    fn inherit_access(&self, hour: &Hour<'_>) -> Result<()> {
+        let source = &hour.inputs[self.input];
+        let mut candidates = std::iter::once(source).chain(&hour.inputs);
+        let access = match candidates.find(|input| input.cluster == self.cluster) {
+            Some(neighbour) => hour.location_of(neighbour).access()?,
+            None => source.entry.permissions.as_ref().map(|permissions| Access {
+                mode: permissions.mode,
+                ownership: Ownership::Unchanged,
+            }),
+        };
+        access.map_or(Ok(()), |access| self.staged.set_access(&access))
+    }
+}
