@@ -27,6 +27,7 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Salesforce(Box<commands::salesforce::Args>),
     Camus(commands::camus::Args),
     Runs(commands::runs::Args),
     Completions(commands::completions::Args),
@@ -38,6 +39,7 @@ fn main() -> ExitCode {
     let matches = flags::with_variables(Cli::command()).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match cli.command {
+        Command::Salesforce(args) => commands::salesforce::run(&args),
         Command::Camus(args) => commands::camus::run(args),
         Command::Runs(args) => commands::runs::run(args),
         Command::Completions(args) => commands::completions::run(&args, Cli::command()),

@@ -3,4 +3,5 @@
 pub mod camus;
 pub mod completions;
 pub mod runs;
+pub mod salesforce;
 pub mod task;
