@@ -167,13 +167,18 @@ impl Read {
             .any(|task| matches!(task, Task::BulkPage(_)))
     }
 
+    /// Whether rows hold base64 values, the only ones that come near the limit on a row's size.
+    pub fn has_blobs(&self) -> bool {
+        self.reader.layout.blob_fields() > 0
+    }
+
     /// From one to `width` splits, which share the work block by block.
     ///
     /// Any one of them, run alone, delivers every row. The read is complete, and its counts are
     /// checked, once all have ended without an error.
     pub fn splits(self, width: usize) -> Vec<Split> {
         // Each blob takes a call of its own, so a few rows are already worth sharing.
-        let rows_per_split = if self.reader.layout.blob_fields() > 0 {
+        let rows_per_split = if self.has_blobs() {
             16
         } else {
             rest::PAGE_ROWS
