@@ -9,7 +9,8 @@ mod store;
 mod stores;
 
 pub use commit::{
-    Changes, Lock, LockOptions, META_FOLDER, Origin, Place, Run, Snapshot, State, runs,
+    Changes, Lock, LockOptions, META_FOLDER, Origin, Place, Run, Snapshot, State, cache_folder,
+    runs,
 };
 pub use hadoop_conf::HadoopConf;
 pub use location::Location;

@@ -179,6 +179,11 @@ impl Location {
         self.store.delete_tree(&self.path).context(self)
     }
 
+    pub fn move_to_trash(&self) -> Result<Option<Self>> {
+        let moved = self.store.move_to_trash(&self.path).context(self)?;
+        Ok(moved.map(|path| Self::new(self.store.clone(), &path)))
+    }
+
     pub fn make_folder(&self) -> Result<()> {
         self.store.make_folder(&self.path).context(self)
     }

@@ -80,6 +80,11 @@ pub trait Store: Debug + Send + Sync {
     /// Deletes a folder with all that it holds. A missing one is no error.
     fn delete_tree(&self, path: &str) -> Result<()>;
 
+    /// Moves a file or folder to the user's trash, if the store has one, and returns its new path.
+    fn move_to_trash(&self, _path: &str) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     /// Creates a folder and its parents, durably.
     fn make_folder(&self, path: &str) -> Result<()>;
 
@@ -151,6 +156,8 @@ pub struct Entry {
     pub size: u64,
     pub modified: Timestamp,
     pub permissions: Option<Permissions>,
+    /// Changes with an object's content. A bucket's times count only whole seconds.
+    pub etag: Option<String>,
 }
 
 impl Entry {
@@ -162,6 +169,7 @@ impl Entry {
             size,
             modified,
             permissions: None,
+            etag: None,
         }
     }
 

@@ -316,11 +316,11 @@ fn entry(object: &ObjectMeta) -> Result<Entry> {
     // Listings give milliseconds and single objects whole seconds; the two must compare equal.
     let modified =
         Timestamp::from_second(object.last_modified.timestamp()).map_err(Error::bad_data)?;
-    Ok(Entry::file(
-        split(object.location.as_ref()).1,
-        object.size,
-        modified,
-    ))
+    let etag = object.e_tag.as_ref();
+    Ok(Entry {
+        etag: etag.map(|tag| tag.trim_matches('"').to_owned()),
+        ..Entry::file(split(object.location.as_ref()).1, object.size, modified)
+    })
 }
 
 fn describe(error: object_store::Error) -> Error {

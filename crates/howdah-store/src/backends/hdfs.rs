@@ -208,6 +208,13 @@ impl Store for HdfsStore {
         self.call(self.client.delete(path, true)).map(drop)
     }
 
+    fn move_to_trash(&self, path: &str) -> Result<Option<String>> {
+        match self.runtime.block_on(self.client.trash(path)) {
+            Err(HdfsError::TrashNotEnabled) => Ok(None),
+            moved => moved.map_err(describe),
+        }
+    }
+
     fn make_folder(&self, path: &str) -> Result<()> {
         self.call(self.client.mkdirs(path, 0o777, true))
     }
@@ -342,6 +349,7 @@ fn entry(status: FileStatus) -> Result<Entry> {
             group: status.group,
             replication: status.replication.filter(|_| !status.isdir),
         }),
+        etag: None,
     })
 }
 

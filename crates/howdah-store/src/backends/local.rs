@@ -229,6 +229,7 @@ fn entry(path: &Path, name: &str) -> Result<Option<Entry>> {
             group: metadata.gid().to_string(),
             replication: None,
         }),
+        etag: None,
     }))
 }
 

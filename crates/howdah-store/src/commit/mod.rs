@@ -6,6 +6,7 @@
 //! journal/0000000007.json         numbered entries, created only if absent
 //! staging/CLAIM/                  files that the holder of that claim has not published yet
 //! retired/HOLDING/                files that a commit replaced or removed
+//! cache/                          what jobs can work out again; an undo empties it
 //! heartbeat, clock                empty files whose times say whether the holder is alive
 //! ```
 //!
@@ -33,3 +34,10 @@ pub use place::{Place, Snapshot};
 
 /// The folder, at a dataset's root, that holds its journal, staging and retired files.
 pub const META_FOLDER: &str = "_howdah";
+
+/// Where a job keeps what it has learnt about the files at `root` and could work out again.
+///
+/// An undo empties it, since a restored file may have the size and time of the one that it replaces.
+pub fn cache_folder(root: &crate::Location) -> crate::Location {
+    root.join(META_FOLDER).join("cache")
+}

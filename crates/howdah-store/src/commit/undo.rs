@@ -43,6 +43,10 @@ pub fn undo(
     let roots = participants(stores, root, run_id)?;
     let mut lock = Lock::acquire(stores, &roots, run, options)?;
     let (undo, commits) = plan(&roots, run_id)?;
+    for cache in roots.iter().map(super::cache_folder) {
+        cache.delete_tree()?;
+        cache.parent().sync_folder()?;
+    }
     for parts in commits {
         let changes = lock
             .places()
@@ -134,7 +138,7 @@ fn plan(roots: &[Location], run_id: &str) -> Result<(Undo, Vec<Vec<Commit>>)> {
 }
 
 fn check(root: &Location, history: &[Record], run_id: &str) -> Result<()> {
-    let mut checked_paths = HashSet::new();
+    let (mut later_paths, mut later_folders) = (HashSet::new(), HashSet::new());
     for (index, record) in history.iter().enumerate().rev() {
         if record.run != run_id || record.status != Status::Done {
             continue;
@@ -159,23 +163,36 @@ fn check(root: &Location, history: &[Record], run_id: &str) -> Result<()> {
                 gone.path
             )));
         }
-        // A path that a later commit of the same run touched has been checked as that one left it.
-        let present = Listings::around(root, commit.paths())?;
+        // A path that a later commit of the same run touched has been checked as that one left it,
+        // which may be as a folder, or below a file.
         let published = commit
             .publish
             .iter()
             .map(|file| (file.path.as_str(), Some(file.size)));
-        for (path, size) in
-            published.chain(commit.retire.iter().map(|file| (file.path.as_str(), None)))
-        {
-            if checked_paths.insert(path) && present.get(path).map(|entry| entry.size) != size {
+        let unchecked: Vec<_> = published
+            .chain(commit.retire.iter().map(|file| (file.path.as_str(), None)))
+            .filter(|(path, _)| {
+                !later_folders.contains(path)
+                    && !with_ancestors(path).any(|each| later_paths.contains(each))
+            })
+            .collect();
+        let present = Listings::around(root, unchecked.iter().map(|(path, _)| *path))?;
+        for (path, size) in unchecked {
+            if present.get(path).map(|entry| entry.size) != size {
                 return Err(Error::failed(format!(
                     "something else has changed {path} since"
                 )));
             }
         }
+        later_paths.extend(commit.paths());
+        later_folders.extend(commit.paths().flat_map(with_ancestors));
+        later_folders.extend(commit.make_folders.iter().map(String::as_str));
     }
     Ok(())
+}
+
+fn with_ancestors(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::successors(Some(path), |path| Some(path.rsplit_once('/')?.0))
 }
 
 fn check_later_runs(commit: &Commit, later: &[Record], run_id: &str) -> Result<()> {
