@@ -29,6 +29,8 @@ struct Cli {
 enum Command {
     Salesforce(Box<commands::salesforce::Args>),
     Camus(commands::camus::Args),
+    Sync(commands::sync::Args),
+    Fs(commands::fs::Args),
     Runs(commands::runs::Args),
     Completions(commands::completions::Args),
     #[command(hide = true)]
@@ -41,6 +43,8 @@ fn main() -> ExitCode {
     match cli.command {
         Command::Salesforce(args) => commands::salesforce::run(&args),
         Command::Camus(args) => commands::camus::run(args),
+        Command::Sync(args) => commands::sync::run(&args),
+        Command::Fs(args) => commands::fs::run(&args),
         Command::Runs(args) => commands::runs::run(args),
         Command::Completions(args) => commands::completions::run(&args, Cli::command()),
         Command::Task => commands::task::run(),

@@ -2,6 +2,8 @@
 
 pub mod camus;
 pub mod completions;
+pub mod fs;
 pub mod runs;
 pub mod salesforce;
+pub mod sync;
 pub mod task;

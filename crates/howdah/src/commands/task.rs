@@ -8,8 +8,9 @@ use howdah_store::Stores;
 use crate::report;
 
 pub fn run() -> ExitCode {
-    let worker =
-        howdah_camus::register_tasks(Worker::default()).with::<howdah_sync::copy::CopyTask>();
+    let worker = howdah_camus::register_tasks(Worker::default())
+        .with::<howdah_sync::copy::CopyTask>()
+        .with::<howdah_sync::TransferTask>();
     let worker = howdah_salesforce::register_tasks(worker);
     let context = Context::new(Stores::from_env(), "task");
     report::exit(worker.serve(&context, io::stdin().lock(), io::stdout().lock()))

@@ -1,0 +1,233 @@
+//! The work that one commit publishes.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    num::NonZero,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use howdah_core::{Error, Kind, Result, human_bytes, parallel_map, try_parallel_map};
+use howdah_store::{Changes, Entry, Origin};
+use jiff::{SignedDuration, Timestamp};
+use parking_lot::Mutex;
+
+use super::{
+    Action, Tally, TransferTask, child_path,
+    folder::Folder,
+    job::Job,
+    transfer::{Target, Transferred},
+    walk::Pair,
+};
+use crate::{
+    Throttle,
+    attributes::Attributes,
+    copy::{CopyOptions, copy_memory},
+};
+
+const USUAL_FILES: usize = 4096;
+const USUAL_BYTES: u64 = 4 << 30;
+/// Enough large files to keep several streams busy.
+const FEWEST_FILES: usize = 8;
+/// A file's share of the batch, its commit and its journal entry, with room to spare.
+const MEMORY_PER_FILE: u64 = 8 << 10;
+/// After this many failures in a row that retries did not cure, a store is down.
+const OUTAGE: usize = 32;
+
+#[derive(Default)]
+pub(super) struct Batch {
+    files: Vec<(Pair, Target)>,
+    bytes: u64,
+    /// Those that are missing or lack attributes, whether or not a file goes into them.
+    pub folders: Vec<Arc<Folder>>,
+}
+
+impl Batch {
+    pub fn add(&mut self, pair: Pair, target: Target) {
+        if target != Target::Same {
+            self.bytes += pair.source.size;
+        }
+        self.files.push((pair, target));
+    }
+}
+
+impl Job<'_> {
+    pub fn batch_is_full(&self) -> bool {
+        let count = self.batch.files.len() + self.batch.folders.len();
+        if let Some(limit) = self.options.batch_files.map(NonZero::get) {
+            return count >= limit;
+        }
+        // Each commit lists the folders that it touches, so batches grow with the work done, to
+        // keep a huge folder from being listed hundreds of times.
+        let most = (self.context.memory.usable() / MEMORY_PER_FILE) as usize;
+        let files = (self.report.copied.files + self.report.replaced.files) as usize / 4;
+        let rate = self
+            .options
+            .throttle
+            .as_ref()
+            .map(Throttle::bytes_per_second);
+        let bytes = rate.map_or(USUAL_BYTES, |rate| rate.saturating_mul(60).min(USUAL_BYTES));
+        count >= files.max(USUAL_FILES).min(most)
+            || count >= FEWEST_FILES && self.batch.bytes >= bytes
+    }
+
+    /// Runs and commits the batch. A file that fails is reported, and the others go ahead.
+    pub fn flush(&mut self) -> Result<()> {
+        let Batch { files, folders, .. } = std::mem::take(&mut self.batch);
+        let (started, dry_run) = (Timestamp::now(), self.context.dry_run);
+        let made = Mutex::new(Vec::new());
+        let opened = parallel_map(self.width, folders, |folder| {
+            (folder.open(&made, dry_run), folder)
+        });
+        let receipts = self.transfer(&files, &made);
+        let made = made.into_inner();
+
+        let mut touched: Vec<Arc<Folder>> = Vec::new();
+        for (outcome, folder) in opened {
+            match outcome {
+                Ok(()) => touched.push(folder),
+                Err(error) => self.report.fail(&folder.path, error),
+            }
+        }
+        touched.extend(made.iter().cloned());
+        touched.extend(made.iter().filter_map(|folder| folder.parent.clone()));
+
+        let (mut done, mut abandoned) = (Vec::new(), false);
+        for ((pair, _), receipt) in files.into_iter().zip(receipts) {
+            match receipt {
+                Some(Ok(receipt)) => done.push((pair, receipt)),
+                Some(Err(error)) => self.report.fail(&pair.path, error),
+                None => abandoned = true,
+            }
+        }
+        self.publish(&done, &made)?;
+        self.report.folders_made += made.len() as u64;
+        for (pair, receipt) in &done {
+            let action = match receipt {
+                Transferred::Unchanged => {
+                    self.report.unchanged.add(pair.source.size);
+                    continue;
+                }
+                Transferred::Updated => Action::Update,
+                Transferred::Copied(_) if pair.target.is_some() => Action::Replace,
+                Transferred::Copied(_) => Action::Copy,
+            };
+            self.report.record(action, &pair.path, pair.source.size);
+            touched.push(pair.folder.clone());
+        }
+        if !dry_run {
+            self.restore_times(touched);
+            self.learn(&done, started)?;
+        }
+        if abandoned {
+            return Err(Error::retryable("stopped, since file after file failed")
+                .remedy("Run the command again when the stores are well"));
+        }
+        Ok(())
+    }
+
+    /// A receipt for each file, or none for those that were not tried.
+    fn transfer(
+        &self,
+        files: &[(Pair, Target)],
+        made: &Mutex<Vec<Arc<Folder>>>,
+    ) -> Vec<Option<Result<Transferred>>> {
+        let failures_in_a_row = AtomicUsize::new(0);
+        parallel_map(self.width, files, |(pair, target)| {
+            if failures_in_a_row.load(Relaxed) >= OUTAGE {
+                return None;
+            }
+            let opened = pair.folder.open(made, self.context.dry_run);
+            let receipt = opened.and_then(|()| self.tasks.run_task(&self.task(pair, *target)));
+            match &receipt {
+                Ok(_) => failures_in_a_row.store(0, Relaxed),
+                Err(error) if error.kind() == Kind::Retryable => {
+                    failures_in_a_row.fetch_add(1, Relaxed);
+                }
+                Err(_) => {}
+            }
+            Some(receipt)
+        })
+    }
+
+    fn task(&self, pair: &Pair, target: Target) -> TransferTask {
+        let attributes = self.attributes(pair);
+        TransferTask {
+            from: pair.from().to_string(),
+            root: self.root.to_string(),
+            path: pair.path.clone(),
+            target,
+            staging: self.place().map(|place| place.staging().to_string()),
+            options: CopyOptions {
+                size: Some(pair.source.size),
+                expect: None,
+                throttle: self.options.throttle.clone(),
+                meter: Some(self.meter.clone()),
+            },
+            attributes,
+            lacking: (pair.target.as_ref()).map_or(attributes, |file| attributes.lacking_in(file)),
+            memory: copy_memory(pair.source.size, self.root),
+        }
+    }
+
+    pub fn attributes(&self, pair: &Pair) -> Attributes {
+        Attributes::of(&pair.source, self.options.preserve, self.root)
+    }
+
+    fn publish(&mut self, done: &[(Pair, Transferred)], made: &[Arc<Folder>]) -> Result<()> {
+        let Some(staging) = self.place().map(|place| place.staging()) else {
+            return Ok(());
+        };
+        let (mut changes, mut tally) = (Changes::default(), Tally::default());
+        changes.keep_staged_access();
+        for (pair, receipt) in done {
+            if let Transferred::Copied(Some(name)) = receipt {
+                changes.replace(&staging.join(name), &pair.path, Origin::Foreign);
+                tally.add(pair.source.size);
+            }
+        }
+        // The root holds the journal, so no undo could remove it.
+        let made = made.iter().filter(|folder| folder.parent.is_some());
+        let folders = made.map(|folder| changes.make_folder(&folder.path)).count();
+        if tally.files == 0 && folders == 0 {
+            return Ok(());
+        }
+        let (files, size, source) = (tally.files, human_bytes(tally.bytes), &self.report.source);
+        changes.set_summary(format!("{files} files, {size}, from {source}"));
+        self.commit(changes)
+    }
+
+    /// Tells the ledger of every pair that is now equal, by the copy's entry as it now stands.
+    fn learn(&mut self, done: &[(Pair, Transferred)], started: Timestamp) -> Result<()> {
+        let changed = done
+            .iter()
+            .filter(|(_, done)| *done != Transferred::Unchanged);
+        let folders: BTreeMap<&str, &Folder> = changed
+            .map(|(pair, _)| (pair.folder.path.as_str(), &*pair.folder))
+            .collect();
+        let listings = try_parallel_map(self.width, folders, |(path, folder)| {
+            let entries = folder.target.list()?.unwrap_or_default().into_iter();
+            Ok(entries.map(move |entry| (child_path(path, &entry.name), entry)))
+        })?;
+        let present: HashMap<String, Entry> = listings.into_iter().flatten().collect();
+        for (pair, receipt) in done {
+            let time = self.attributes(pair).modified;
+            // Stores round times. A copy that is further off was written to by someone else.
+            let is_ours = |copy: &&Entry| {
+                let off_by = time.map(|time| time.duration_since(copy.modified).abs());
+                copy.size == pair.source.size && off_by <= Some(SignedDuration::from_secs(2))
+            };
+            let copy = match receipt {
+                Transferred::Updated if time.is_none() => pair.target.as_ref(),
+                Transferred::Unchanged => pair.target.as_ref(),
+                _ => present.get(&pair.path).filter(is_ours),
+            };
+            if let Some(copy) = copy {
+                self.ledger.learn(&pair.path, &pair.source, copy, started);
+            }
+        }
+        Ok(())
+    }
+}

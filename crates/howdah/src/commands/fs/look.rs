@@ -1,0 +1,335 @@
+//! The verbs that only read. Their columns are those of `hdfs dfs`, since scripts cut them.
+
+use std::{
+    cmp::Reverse,
+    io::{self, BufReader, BufWriter, Write},
+    process::ExitCode,
+};
+
+use howdah_core::{Error, Kind, Result};
+use howdah_store::{Entry, Location, Stores};
+use howdah_sync::fs::{Item, expand, usage};
+use jiff::tz::TimeZone;
+
+use super::{Failures, existing};
+use crate::{flags::JobFlags, report};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Verb {
+    /// List files
+    #[command(alias = "-ls", disable_help_flag = true)]
+    Ls(Ls),
+    /// Write files to standard output
+    #[command(alias = "-cat")]
+    Cat {
+        #[arg(required = true)]
+        paths: Vec<String>,
+    },
+    /// Show the size, and the size with replicas, of what is in a folder
+    #[command(alias = "-du", disable_help_flag = true)]
+    Du {
+        /// One total for each path
+        #[arg(short)]
+        summary: bool,
+        #[command(flatten)]
+        operands: Operands,
+    },
+    /// Count the folders, files and bytes below each path
+    #[command(alias = "-count", disable_help_flag = true)]
+    Count(Operands),
+    /// Exit with 0 if the test holds and 1 if it does not; any other code means that it is unknown
+    #[command(alias = "-test")]
+    Test {
+        #[command(flatten)]
+        test: Test,
+        path: String,
+    },
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Operands {
+    /// Sizes such as 64.5 M
+    #[arg(short = 'h')]
+    human: bool,
+    /// Print help
+    #[arg(long, action = clap::ArgAction::Help)]
+    help: Option<bool>,
+    #[arg(default_value = ".")]
+    paths: Vec<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Ls {
+    /// Everything below each folder
+    #[arg(short = 'R')]
+    recursive: bool,
+    /// Folders themselves, not what they hold
+    #[arg(short = 'd')]
+    folders: bool,
+    /// Only the paths
+    #[arg(short = 'C')]
+    only_paths: bool,
+    /// Newest first
+    #[arg(short = 't')]
+    by_time: bool,
+    /// Largest first
+    #[arg(short = 'S')]
+    by_size: bool,
+    /// In reverse order
+    #[arg(short = 'r')]
+    reverse: bool,
+    #[command(flatten)]
+    operands: Operands,
+}
+
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Test {
+    /// It exists
+    #[arg(short)]
+    exists: bool,
+    /// It is a folder
+    #[arg(short = 'd')]
+    folder: bool,
+    /// It is a file
+    #[arg(short)]
+    file: bool,
+    /// It is not empty
+    #[arg(short = 's')]
+    has_bytes: bool,
+    /// It is empty
+    #[arg(short = 'z')]
+    is_empty: bool,
+}
+
+pub fn run(verb: &Verb, flags: &JobFlags) -> ExitCode {
+    if flags.json {
+        let error = Error::usage("--json is for the verbs that write");
+        return report::exit(Err(error));
+    }
+    let stores = Stores::from_env();
+    report::exit(match verb {
+        Verb::Test { test, path } => return test.run(&stores, path),
+        Verb::Ls(ls) => each(&stores, &ls.operands.paths, |out, item| ls.top(out, item)),
+        Verb::Cat { paths } => each(&stores, paths, cat),
+        Verb::Du { summary, operands } => each(&stores, &operands.paths, |out, item| {
+            let items = match item.entry.is_folder && !summary {
+                true => item.children()?,
+                false => vec![item.clone()],
+            };
+            for item in items {
+                let used = usage(&item)?;
+                let [size, stored] = [used.bytes, used.stored_bytes].map(|n| operands.size(n));
+                let path = out.spelling(&item);
+                writeln!(out, "{size}  {stored}  {path}")?;
+            }
+            Ok(())
+        }),
+        Verb::Count(operands) => each(&stores, &operands.paths, |out, item| {
+            let (used, path) = (usage(item)?, out.spelling(item));
+            let (folders, files, size) = (used.folders, used.files, operands.size(used.bytes));
+            Ok(writeln!(
+                out,
+                "{folders:>12} {files:>12} {size:>18} {path}"
+            )?)
+        }),
+    })
+}
+
+/// Standard output, and how the operand in hand was spelled.
+struct Output {
+    stdout: BufWriter<io::StdoutLock<'static>>,
+    /// A reader such as `head` has had enough, which is no error.
+    is_closed: bool,
+    shows_uris: bool,
+    /// What a relative operand was relative to.
+    working_folder: Option<Location>,
+}
+
+impl Output {
+    fn spelling(&self, Item { location, .. }: &Item) -> String {
+        match &self.working_folder {
+            _ if self.shows_uris => location.to_string(),
+            Some(folder) if folder == location => ".".to_owned(),
+            Some(folder) => (location.relative_to(folder).unwrap_or(location.path())).to_owned(),
+            None => location.path().to_owned(),
+        }
+    }
+
+    fn watch<T>(&mut self, outcome: io::Result<T>) -> io::Result<T> {
+        outcome.inspect_err(|error| self.is_closed |= error.kind() == io::ErrorKind::BrokenPipe)
+    }
+}
+
+impl Write for Output {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let outcome = self.stdout.write(bytes);
+        self.watch(outcome)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let outcome = self.stdout.flush();
+        self.watch(outcome)
+    }
+}
+
+fn each(
+    stores: &Stores,
+    paths: &[String],
+    show: impl Fn(&mut Output, &Item) -> Result<()>,
+) -> Result<()> {
+    let mut failures = Failures::default();
+    let mut out = Output {
+        stdout: BufWriter::with_capacity(64 << 10, io::stdout().lock()),
+        is_closed: false,
+        shows_uris: false,
+        working_folder: None,
+    };
+    for path in paths {
+        let pattern = stores.resolve_on_default_fs(path)?;
+        out.shows_uris = !path.starts_with('/') && path.contains(":/");
+        out.working_folder = match out.shows_uris || path.starts_with('/') {
+            true => None,
+            false => Some(stores.resolve_on_default_fs(".")?),
+        };
+        for item in failures
+            .unless_failed(existing(&pattern))
+            .unwrap_or_default()
+        {
+            let shown = show(&mut out, &item).and_then(|()| Ok(out.flush()?));
+            if out.is_closed {
+                return Ok(());
+            }
+            failures.unless_failed(shown);
+        }
+    }
+    failures.to_error().map_or(Ok(()), Err)
+}
+
+fn cat(out: &mut Output, item: &Item) -> Result<()> {
+    if item.entry.is_folder {
+        return Err(Error::failed(format!("{} is a folder", item.location)));
+    }
+    io::copy(
+        &mut BufReader::with_capacity(256 << 10, item.location.open()?),
+        out,
+    )?;
+    Ok(())
+}
+
+impl Operands {
+    fn size(&self, bytes: u64) -> String {
+        let power = bytes.max(1).ilog(1024);
+        if !self.human || power == 0 {
+            return bytes.to_string();
+        }
+        let (unit, letter) = (1024u64.pow(power), char::from(b" KMGTPE"[power as usize]));
+        let decimals = usize::from(!bytes.is_multiple_of(unit));
+        format!("{:.decimals$} {letter}", bytes as f64 / unit as f64)
+    }
+}
+
+impl Ls {
+    fn top(&self, out: &mut Output, item: &Item) -> Result<()> {
+        if !item.entry.is_folder || self.folders {
+            return self.show(out, std::slice::from_ref(item));
+        }
+        let mut children = item.children()?;
+        if self.by_time {
+            children.sort_by_key(|child| Reverse(child.entry.modified));
+        } else if self.by_size {
+            children.sort_by_key(|child| Reverse(child.entry.size));
+        }
+        if self.reverse {
+            children.reverse();
+        }
+        if !self.recursive && !self.only_paths && !children.is_empty() {
+            writeln!(out, "Found {} items", children.len())?;
+        }
+        self.show(out, &children)
+    }
+
+    fn show(&self, out: &mut Output, items: &[Item]) -> Result<()> {
+        let rows: Vec<[String; 4]> = items.iter().map(|item| self.cells(&item.entry)).collect();
+        let widths = [(0, 3), (1, 0), (2, 0), (3, 10)].map(|(column, least)| {
+            rows.iter()
+                .map(|row| row[column].len())
+                .fold(least, usize::max)
+        });
+        let ([a, b, c, d], zone) = (widths, TimeZone::system());
+        for (item, [replicas, owner, group, size]) in items.iter().zip(rows) {
+            if !self.only_paths {
+                let time = zone.to_datetime(item.entry.modified).strftime("%F %H:%M");
+                let mode = mode_letters(&item.entry);
+                write!(
+                    out,
+                    "{mode} {replicas:>a$} {owner:<b$} {group:<c$} {size:>d$} {time} "
+                )?;
+            }
+            let path = out.spelling(item);
+            writeln!(out, "{path}")?;
+            if self.recursive && !self.folders && item.is_real_folder() {
+                self.top(out, item)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn cells(&self, entry: &Entry) -> [String; 4] {
+        let known = entry.permissions.as_ref();
+        let replicas = known.and_then(|known| known.replication).unwrap_or(1);
+        [
+            if entry.is_folder {
+                "-".to_owned()
+            } else {
+                replicas.to_string()
+            },
+            known.map_or("-", |known| &known.owner).to_owned(),
+            known.map_or("-", |known| &known.group).to_owned(),
+            self.operands.size(entry.size),
+        ]
+    }
+}
+
+/// Such as `drwxr-xr-x`. A bucket keeps no mode, which Hadoop shows as open to all.
+fn mode_letters(entry: &Entry) -> String {
+    let unknown = if entry.is_folder { 0o777 } else { 0o666 };
+    let mode = entry
+        .permissions
+        .as_ref()
+        .map_or(unknown, |known| known.mode);
+    let rights = (0..9).rev().zip("rwxrwxrwx".chars()).map(|(bit, letter)| {
+        match (mode >> bit & 1 == 1, bit == 0 && mode & 0o1000 != 0) {
+            (true, true) => 't',
+            (false, true) => 'T',
+            (true, false) => letter,
+            (false, false) => '-',
+        }
+    });
+    let kind = if entry.is_folder { 'd' } else { '-' };
+    std::iter::once(kind).chain(rights).collect()
+}
+
+impl Test {
+    fn run(&self, stores: &Stores, path: &str) -> ExitCode {
+        let holds = |Item { entry, .. }: &Item| {
+            self.exists
+                || self.folder && entry.is_folder
+                || self.file && !entry.is_folder
+                || self.has_bytes && entry.size > 0
+                || self.is_empty && entry.size == 0
+        };
+        match stores
+            .resolve_on_default_fs(path)
+            .and_then(|path| expand(&path))
+        {
+            Ok(items) if !items.is_empty() && items.iter().all(holds) => ExitCode::SUCCESS,
+            Ok(_) => ExitCode::FAILURE,
+            // Code 1 means "no", which an unreadable path must never pass for.
+            Err(error) if error.kind() == Kind::Failed => {
+                report::exit(Err(error.with_kind(Kind::Usage)))
+            }
+            Err(error) => report::exit(Err(error)),
+        }
+    }
+}
