@@ -1,17 +1,17 @@
 //! HDFS, over its native protocol.
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 
-use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
-use hdfs_native::{
-    Client, ClientBuilder, HdfsError, WriteOptions, acl::AclEntry, client::FileStatus,
-};
+use hdfs_native::{Client, ClientBuilder, HdfsError, acl::AclEntry, client::FileStatus};
 use howdah_core::{Error, Kind, Result};
 use jiff::Timestamp;
 use tokio::runtime::Handle;
 
-use super::blocking::{StreamReader, runtime};
+use super::{
+    blocking::{StreamReader, runtime},
+    hdfs_writer::HdfsWriter,
+};
 use crate::{
     HadoopConf,
     store::{
@@ -20,8 +20,6 @@ use crate::{
 };
 
 const DEFAULT_PORT: u16 = 8020;
-/// HDFS's default `dfs.namenode.fs-limits.min-block-size`.
-const SMALLEST_BLOCK: u64 = 1 << 20;
 
 /// What to connect to for a URI's authority: a nameservice as it is, a bare host with its port.
 pub(crate) fn namenode_authority(authority: &str, conf: &HadoopConf) -> Result<String> {
@@ -54,6 +52,8 @@ pub(crate) struct HdfsStore {
     uri: String,
     client: Client,
     runtime: &'static Handle,
+    /// `fs.trash.interval` is on in this machine's configuration.
+    expects_trash: bool,
 }
 
 impl HdfsStore {
@@ -81,6 +81,9 @@ impl HdfsStore {
             uri: uri.to_owned(),
             client,
             runtime,
+            expects_trash: conf
+                .get("fs.trash.interval")?
+                .is_some_and(|minutes| minutes.trim().parse() != Ok(0.0)),
         })
     }
 
@@ -122,7 +125,7 @@ impl Store for HdfsStore {
             renames: true,
             sets_times: true,
             concurrency: 32,
-            writer_memory: 8 << 20,
+            writer_memory: 16 << 20,
         }
     }
 
@@ -167,19 +170,11 @@ impl Store for HdfsStore {
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn FileWriter>> {
-        let file = self.call(
-            self.client
-                .create(path, WriteOptions::default().overwrite(true)),
-        )?;
-        let (client, path) = (self.client.clone(), path.to_owned());
-        Ok(Box::new(HdfsWriter {
-            runtime: self.runtime,
-            client,
+        Ok(Box::new(HdfsWriter::create(
+            self.runtime,
+            &self.client,
             path,
-            file,
-            written: 0,
-            block_size: None,
-        }))
+        )?))
     }
 
     fn rename(&self, from: &str, to: &str, overwrite: Overwrite) -> Result<()> {
@@ -210,6 +205,11 @@ impl Store for HdfsStore {
 
     fn move_to_trash(&self, path: &str) -> Result<Option<String>> {
         match self.runtime.block_on(self.client.trash(path)) {
+            // Hadoop's client would use the trash on its own say, and the library cannot.
+            Err(HdfsError::TrashNotEnabled) if self.expects_trash => Err(Error::failed(
+                "fs.trash.interval is set here, but the NameNode has no trash",
+            )
+            .remedy("Set it there too, or give -skipTrash")),
             Err(HdfsError::TrashNotEnabled) => Ok(None),
             moved => moved.map_err(describe),
         }
@@ -266,75 +266,6 @@ impl Store for HdfsStore {
     }
 }
 
-struct HdfsWriter {
-    runtime: &'static Handle,
-    client: Client,
-    path: String,
-    file: hdfs_native::file::FileWriter,
-    written: u64,
-    block_size: Option<u64>,
-}
-
-impl HdfsWriter {
-    /// `hsync` reaches only the current block, so each block is synced as it fills.
-    async fn write_within_block(&mut self, buffer: &[u8]) -> hdfs_native::Result<usize> {
-        if self.block_size.is_none() && self.written + buffer.len() as u64 >= SMALLEST_BLOCK {
-            self.block_size = self
-                .client
-                .get_file_info(&self.path)
-                .await?
-                .blocksize
-                .filter(|size| *size > 0);
-        }
-        let block_size = self.block_size.unwrap_or(u64::MAX);
-        let room = block_size - self.written % block_size;
-        let piece = &buffer[..(buffer.len() as u64).min(room).min(1 << 20) as usize];
-        self.file.write_bytes(Bytes::copy_from_slice(piece)).await?;
-        self.written += piece.len() as u64;
-        if piece.len() as u64 == room {
-            self.sync().await?;
-        }
-        Ok(piece.len())
-    }
-
-    async fn sync(&mut self) -> hdfs_native::Result<()> {
-        match self.file.hsync().await {
-            // HDFS itself cannot sync an erasure-coded file; closing it is all there is.
-            Err(HdfsError::UnsupportedFeature(_)) => Ok(()),
-            synced => synced,
-        }
-    }
-}
-
-impl Write for HdfsWriter {
-    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        Ok(self
-            .runtime
-            .block_on(self.write_within_block(buffer))
-            .map_err(describe)?)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl FileWriter for HdfsWriter {
-    fn finish(mut self: Box<Self>) -> Result<()> {
-        let runtime = self.runtime;
-        let finish = async {
-            if !self
-                .written
-                .is_multiple_of(self.block_size.unwrap_or(u64::MAX))
-            {
-                self.sync().await?;
-            }
-            self.file.close().await
-        };
-        runtime.block_on(finish).map_err(describe)
-    }
-}
-
 fn entry(status: FileStatus) -> Result<Entry> {
     Ok(Entry {
         name: split(&status.path).1.to_owned(),
@@ -362,7 +293,7 @@ fn acls_are_off(error: &HdfsError) -> bool {
     matches!(error, HdfsError::RPCError(class, message) if class.ends_with("AclException") && message.contains("disabled"))
 }
 
-fn describe(error: HdfsError) -> Error {
+pub(super) fn describe(error: HdfsError) -> Error {
     // The NameNode appends its Java stack trace, which helps nobody at this end.
     let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
     let message = first_line(&error.to_string());

@@ -4,6 +4,7 @@ mod blocking;
 mod cloud;
 mod cloud_settings;
 mod hdfs;
+mod hdfs_writer;
 mod local;
 
 pub(crate) use cloud::CloudStore;
