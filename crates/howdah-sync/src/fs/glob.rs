@@ -4,6 +4,8 @@ use globset::{GlobBuilder, GlobMatcher};
 use howdah_core::{Error, Result};
 use howdah_store::{Entry, Location};
 
+use crate::sync::list_known_folder;
+
 /// An existing file or folder.
 #[derive(Clone, Debug)]
 pub struct Item {
@@ -21,9 +23,7 @@ impl Item {
 
     /// A folder's children by name.
     pub fn children(&self) -> Result<Vec<Self>> {
-        let entries = self.location.list()?.ok_or_else(|| {
-            Error::retryable(format!("{} disappeared during the run", self.location))
-        })?;
+        let entries = list_known_folder(&self.location)?;
         let item = |entry: Entry| Self {
             location: self.location.join(&entry.name),
             entry,

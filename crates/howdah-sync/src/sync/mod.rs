@@ -22,6 +22,7 @@ pub use filter::Filter;
 pub use job::sync;
 pub use report::{Action, Change, Failure, SyncReport, Tally};
 pub use transfer::TransferTask;
+pub(crate) use walk::list_known_folder;
 
 use crate::{Preserve, Throttle};
 

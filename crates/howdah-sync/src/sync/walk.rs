@@ -95,9 +95,7 @@ impl Walk<'_> {
     }
 
     fn compare_listings(&self, folder: &Arc<Folder>) -> Result<Vec<Found>> {
-        let mut sources = folder.source.list()?.ok_or_else(|| {
-            Error::retryable(format!("{} disappeared during the run", folder.source))
-        })?;
+        let mut sources = list_known_folder(&folder.source)?;
         let targets = match folder.is_present {
             true => folder.target.list()?.unwrap_or_default(),
             false => Vec::new(),
@@ -200,6 +198,18 @@ impl Walk<'_> {
             entry,
             is_in_the_way,
         })
+    }
+}
+
+/// Lists a folder that was there a moment ago.
+pub(crate) fn list_known_folder(folder: &Location) -> Result<Vec<Entry>> {
+    match folder.list()? {
+        Some(entries) => Ok(entries),
+        // Some S3 servers go on naming a folder after its last object has gone.
+        None if !folder.capabilities().renames => Ok(Vec::new()),
+        None => Err(Error::retryable(format!(
+            "{folder} disappeared during the run"
+        ))),
     }
 }
 

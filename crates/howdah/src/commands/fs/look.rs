@@ -41,7 +41,7 @@ pub enum Verb {
     #[command(alias = "-test")]
     Test {
         #[command(flatten)]
-        test: Test,
+        test: Condition,
         path: String,
     },
 }
@@ -84,7 +84,7 @@ pub struct Ls {
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = false)]
-pub struct Test {
+pub struct Condition {
     /// It exists
     #[arg(short)]
     exists: bool,
@@ -310,7 +310,7 @@ fn mode_letters(entry: &Entry) -> String {
     std::iter::once(kind).chain(rights).collect()
 }
 
-impl Test {
+impl Condition {
     fn run(&self, stores: &Stores, path: &str) -> ExitCode {
         let holds = |Item { entry, .. }: &Item| {
             self.exists
