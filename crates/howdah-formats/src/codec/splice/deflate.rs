@@ -125,6 +125,7 @@ impl<W: Write> Deflater<W> {
 }
 
 impl Word {
+    #[inline]
     fn new(bits: usize, count: usize) -> Self {
         Self {
             bits: bits as u64,
@@ -132,6 +133,7 @@ impl Word {
         }
     }
 
+    #[inline]
     fn then(self, next: Self) -> Self {
         Self {
             bits: self.bits | next.bits << self.count,

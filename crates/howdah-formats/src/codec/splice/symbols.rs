@@ -23,6 +23,7 @@ pub struct Token {
 }
 
 impl Token {
+    #[inline]
     pub fn literal(byte: u8) -> Self {
         Self {
             head: byte.into(),
@@ -30,6 +31,7 @@ impl Token {
         }
     }
 
+    #[inline]
     pub fn copy(length: usize, distance: usize) -> Self {
         Self {
             head: 256 + length as u16,
@@ -37,14 +39,17 @@ impl Token {
         }
     }
 
+    #[inline]
     pub fn is_literal(self) -> bool {
         self.distance == 0
     }
 
+    #[inline]
     pub fn length(self) -> usize {
         usize::from(self.head.saturating_sub(256)).max(1)
     }
 
+    #[inline]
     pub fn distance(self) -> usize {
         self.distance.into()
     }
