@@ -32,7 +32,7 @@ pub struct Record {
 }
 
 impl Record {
-    /// Whether there is anything to undo: a file, a folder or the state.
+    /// Whether there is anything to undo: a file, a folder, the state, or a part at another place.
     pub fn changed_anything(&self) -> bool {
         let Commit {
             make_folders,
@@ -42,6 +42,7 @@ impl Record {
         } = &self.commit;
         self.commit.paths().next().is_some()
             || make_folders.len() + remove_folders.len() + state_before.len() > 0
+            || !self.participants.is_empty()
     }
 
     pub fn is_an_undo(&self) -> bool {

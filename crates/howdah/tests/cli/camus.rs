@@ -153,7 +153,7 @@ fn undo_restores_every_cluster_and_prune_spares_the_rescue_folder() {
         clusters.camus(mode).assert().success();
         assert_ne!(hourly(), before);
         clusters
-            .howdah(&["runs", "undo", "b/camus"])
+            .howdah(&["runs", "undo", "a/camus"])
             .assert()
             .success();
         assert_eq!(hourly(), before);
