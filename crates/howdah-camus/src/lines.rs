@@ -150,6 +150,7 @@ pub(crate) fn read_lines(
 }
 
 /// A line without its ending and any byte order mark, as Hadoop's reader gives it; `None` if blank.
+#[inline]
 pub(crate) fn event_of(line: &[u8]) -> Option<&[u8]> {
     let line = line.strip_suffix(b"\n").unwrap_or(line);
     let line = line.strip_suffix(b"\r").unwrap_or(line);
@@ -157,6 +158,7 @@ pub(crate) fn event_of(line: &[u8]) -> Option<&[u8]> {
     (!line.trim_ascii_start().is_empty()).then_some(line)
 }
 
+#[inline]
 fn check_length(file: &Location, lines_before: u64, length: usize) -> Result<()> {
     if length <= MAX_LINE {
         return Ok(());

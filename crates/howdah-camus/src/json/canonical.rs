@@ -52,6 +52,7 @@ fn write_nested(value: &str, out: &mut Vec<u8>, depth: usize) -> Result<()> {
     Ok(())
 }
 
+#[inline]
 fn write_text(tag: u8, text: &[u8], out: &mut Vec<u8>) {
     let [a, b, c, d] = (text.len() as u32).to_le_bytes();
     out.extend_from_slice(&[tag, a, b, c, d]);
@@ -59,6 +60,7 @@ fn write_text(tag: u8, text: &[u8], out: &mut Vec<u8>) {
 }
 
 /// The sign, the digits without zeros at either end, and the power of ten: exact at any length.
+#[inline]
 fn write_number(number: &str, out: &mut Vec<u8>) {
     let (sign, unsigned) = number
         .strip_prefix('-')
@@ -91,6 +93,7 @@ fn write_number(number: &str, out: &mut Vec<u8>) {
 }
 
 /// The content of a valid JSON string, as bytes because half a surrogate pair is valid too.
+#[inline]
 fn unescape(quoted: &str) -> Cow<'_, [u8]> {
     struct Bytes;
     impl Visitor<'_> for Bytes {

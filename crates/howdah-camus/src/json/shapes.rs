@@ -67,8 +67,11 @@ impl Shapes {
         let (mut gap, mut at, mut keys) = (&self.gaps[START], 0, 0);
         loop {
             let rest = line.get(at..)?;
-            let mut followers = gap.followers.iter().map(|index| &self.gaps[*index]);
-            gap = followers.find(|gap| gap.opens(rest))?;
+            let mut followers = gap.followers.iter();
+            gap = &self.gaps[*followers.next()?];
+            while !gap.opens(rest) {
+                gap = &self.gaps[*followers.next()?];
+            }
             at += gap.text.len();
             let Some(name) = gap.name else {
                 return (at == line.len()).then_some(keys);

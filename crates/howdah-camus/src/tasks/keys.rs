@@ -27,14 +27,17 @@ pub(super) struct Record {
 
 impl Record {
     /// The key's top 32 bits choose the bucket, the next 32 the pass, and the rest the table slot.
+    #[inline]
     fn bucket(&self, buckets: usize) -> usize {
         (((self.key >> 96) as u64 * buckets as u64) >> 32) as usize
     }
 
+    #[inline]
     pub fn pass_key(&self) -> u32 {
         (self.key >> 64) as u32
     }
 
+    #[inline]
     fn to_bytes(self) -> [u8; RECORD_BYTES] {
         let mut bytes = [0; RECORD_BYTES];
         bytes[..16].copy_from_slice(&self.key.to_le_bytes());
@@ -43,6 +46,7 @@ impl Record {
         bytes
     }
 
+    #[inline]
     fn from_bytes(bytes: &[u8; RECORD_BYTES]) -> Self {
         let [key @ .., _, _, _, _, _, _, _, _, a, b, c, d] = *bytes;
         Self {
@@ -72,6 +76,7 @@ impl KeyWriter {
         })
     }
 
+    #[inline]
     pub fn push(&mut self, record: Record) -> Result<()> {
         if self.run.len() == RUN_RECORDS {
             self.write_run()?;

@@ -1,0 +1,9 @@
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod damage;
+mod deduplicate;
+mod faults;
+mod model;
+mod runs;
+mod support;
+mod synchronize;
