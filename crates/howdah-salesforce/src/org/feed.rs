@@ -14,7 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::Org;
 use crate::rows::{
-    Limits,
+    Limits, ROW_COPIES,
     delta::{DeltaWriter, batches},
     each_id, id_schema,
 };
@@ -80,6 +80,7 @@ impl Feed<'_> {
         self.org.client.read(ReadRequest {
             filter,
             scope,
+            max_row_bytes: Limits::of(self.context).row() as usize,
             ..ReadRequest::new(self.object, schema.clone())
         })
     }
@@ -92,8 +93,10 @@ impl Feed<'_> {
         (each, shared): (u64, u64),
         consume: impl Fn(Stream) -> ApiResult<T> + Sync,
     ) -> ApiResult<(Vec<T>, u64)> {
-        let each = each + SPLIT_MEMORY;
-        let width = (Limits::of(self.context).download.saturating_sub(shared) / each) as usize;
+        let limits = Limits::of(self.context);
+        let blobs = u64::from(read.has_blobs()) * ROW_COPIES * limits.row();
+        let each = each + SPLIT_MEMORY + blobs;
+        let width = (limits.download.saturating_sub(shared) / each) as usize;
         let most = match self.context.threads {
             1 => 1,
             threads => threads * SPLITS_PER_THREAD,

@@ -20,6 +20,8 @@ use howdah_job::Context;
 /// The key of every dataset.
 pub const ID: &str = "Id";
 pub const MIB: u64 = 1 << 20;
+/// How often the client and a writer between them may hold one large row.
+pub const ROW_COPIES: u64 = 6;
 
 /// How a run divides `--memory`.
 #[derive(Clone, Copy, Debug)]
@@ -46,6 +48,11 @@ impl Limits {
             row_group: (usable / 14).clamp(MIB / 16, 64 * MIB),
             download: usable / 20 * 9,
         }
+    }
+
+    /// The largest row that is accepted. By default, any Attachment fits.
+    pub fn row(&self) -> u64 {
+        (self.download / ROW_COPIES).clamp(8 * MIB, 256 * MIB)
     }
 
     /// A join: one partition, and the spills that it reads from and writes to.

@@ -2,6 +2,7 @@
 
 mod camus;
 mod runs;
+mod salesforce;
 mod shell;
 
 use assert_cmd::Command;
