@@ -8,7 +8,7 @@ use crate::{
     rows::{
         delta::{Delta, Router},
         ledger::{Ledger, Side},
-        output::rows_of,
+        output::{FileEntry, rows_of},
     },
     tasks::{Append, Merge},
 };
@@ -108,7 +108,11 @@ fn merge_files(
     let mut matched = Vec::new();
     for (place, receipt) in places.into_iter().zip(receipts) {
         if let Some(file) = receipt.file {
-            draft.files_mut(Part::Data)[place] = file;
+            let old = &mut draft.files_mut(Part::Data)[place];
+            *old = FileEntry {
+                capacity: old.capacity,
+                ..file
+            };
         }
         draft.files_mut(Part::History).extend(receipt.history);
         draft.tally.updated += receipt.updated;

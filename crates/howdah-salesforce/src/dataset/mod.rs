@@ -273,6 +273,7 @@ fn found(entry: &Entry, origin: Origin) -> FileEntry {
         bytes: entry.size,
         origin,
         ids: None,
+        capacity: None,
     }
 }
 

@@ -131,6 +131,7 @@ impl Draft<'_> {
                     name: "folded".to_owned(),
                     bytes: bytes_of(&files),
                     origin: Origin::Own,
+                    capacity: None,
                     ids,
                 }]
             } else {

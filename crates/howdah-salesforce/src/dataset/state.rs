@@ -83,25 +83,6 @@ impl Settings {
         versioned(&serde_json::from_slice(json).map_err(damaged)?)
     }
 
-    /// Takes over the options that may change, and refuses a change to those that may not.
-    pub fn adjust(&mut self, options: &Options) -> Result<()> {
-        let fixed = |flag: &str| {
-            Error::usage(format!("the dataset was made with another {flag}")).remedy(format_args!(
-                "Leave {flag} out, or run `init` under another base path"
-            ))
-        };
-        if options.format.is_some_and(|format| format != self.format) {
-            return Err(fixed("--format"));
-        }
-        if options.types.is_some_and(|types| types != self.types) {
-            return Err(fixed("--types"));
-        }
-        self.codec = options.codec.unwrap_or(self.codec);
-        self.file_size = options.file_size.unwrap_or(self.file_size);
-        self.keeps_versions = options.history.unwrap_or(self.keeps_versions);
-        Ok(())
-    }
-
     /// Against another org, such as a sandbox, an update would replace every row.
     pub fn require_org(&self, org: &str) -> Result<()> {
         match &self.org {
@@ -127,6 +108,33 @@ impl State {
             files: Vec::new(),
             history: Vec::new(),
         }
+    }
+
+    /// Takes over the options that may change, and refuses a change to those that may not.
+    pub fn adjust(&mut self, options: &Options) -> Result<()> {
+        let settings = &mut self.settings;
+        let fixed = |flag: &str| {
+            Error::usage(format!("the dataset was made with another {flag}")).remedy(format_args!(
+                "Leave {flag} out, or run `init` under another base path"
+            ))
+        };
+        if options
+            .format
+            .is_some_and(|format| format != settings.format)
+        {
+            return Err(fixed("--format"));
+        }
+        if options.types.is_some_and(|types| types != settings.types) {
+            return Err(fixed("--types"));
+        }
+        settings.codec = options.codec.unwrap_or(settings.codec);
+        if let Some(size) = options.file_size.filter(|size| *size != settings.file_size) {
+            settings.file_size = size;
+            let files = self.files.iter_mut().chain(&mut self.history);
+            files.for_each(|file| file.capacity = None);
+        }
+        settings.keeps_versions = options.history.unwrap_or(settings.keeps_versions);
+        Ok(())
     }
 
     pub fn from_journal(journal: &howdah_store::State) -> Result<Option<Self>> {

@@ -35,7 +35,7 @@ fn compact_one(
     Dataset::peek(&root)?.ok_or_else(|| lake.no_dataset(name))?;
     let site = Site::claim(context, &root)?;
     let mut dataset = site.dataset()?.ok_or_else(|| lake.no_dataset(name))?;
-    dataset.state.settings.adjust(options)?;
+    dataset.state.adjust(options)?;
     let Damage { missing, foreign } = dataset.reconcile()?;
     Damage {
         missing,

@@ -122,8 +122,8 @@ impl Refresh<'_> {
                 (Dataset::new(root, settings, schema)?, false)
             }
         };
+        dataset.state.adjust(self.options)?;
         let settings = &mut dataset.state.settings;
-        settings.adjust(self.options)?;
         settings.object.clone_from(&object.name);
         settings.excluded.extend(patterns);
         settings.excluded.sort();
@@ -218,7 +218,7 @@ impl Refresh<'_> {
             }
         }
 
-        let (rows, files) = (draft.rows(), draft.dataset.state.clone());
+        let (rows, before) = (draft.rows(), draft.dataset.state.clone());
         apply(
             draft,
             &delta.delta()?,
@@ -230,7 +230,7 @@ impl Refresh<'_> {
             rows,
             self.options.allow_deletes || draft.mode() == Mode::Append,
         )?;
-        if draft.dataset.state != files {
+        if draft.dataset.state != before {
             draft.fold(Fold::AsNeeded)?;
         }
         draft.dataset.state.watermark = Some(horizon.watermark);

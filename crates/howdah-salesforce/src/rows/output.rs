@@ -13,7 +13,7 @@ use howdah_store::{FileWriter, Location, Origin, Stores};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    conform,
+    MIB, conform,
     id_index::{INDEX_MEMORY, IdCollector, IdSummary, MOST_ROWS},
 };
 
@@ -27,6 +27,9 @@ pub struct FileEntry {
     pub origin: Origin,
     /// Missing until a file that was found in the folder has been read once.
     pub ids: Option<IdSummary>,
+    /// Its rows when it was closed as full. A writer only estimates its size, and may stop short.
+    #[serde(default)]
+    pub capacity: Option<u64>,
 }
 
 impl FileEntry {
@@ -40,7 +43,7 @@ impl FileEntry {
 
     /// Whether it is worth joining with others.
     pub fn is_small(&self, file_size: u64) -> bool {
-        self.bytes < file_size / 2 && self.rows() < MOST_ROWS / 2
+        self.bytes < file_size / 2 && self.rows() < self.capacity.unwrap_or(MOST_ROWS) / 2
     }
 }
 
@@ -88,7 +91,7 @@ impl Target {
     fn options(&self) -> WriteOptions {
         WriteOptions {
             codec: self.codec,
-            memory: self.row_group as usize,
+            memory: self.row_group.min((self.file_size / 3).max(MIB)) as usize,
             ..WriteOptions::new(self.format)
         }
     }
@@ -134,6 +137,7 @@ impl NewFile {
             name: self.location.name().to_owned(),
             bytes: finished.bytes,
             origin: Origin::Own,
+            capacity: None,
             ids: Some(IdSummary {
                 rows: finished.rows,
                 ..ids
@@ -187,25 +191,29 @@ impl<'a> Output<'a> {
             if file.writer.bytes_written() >= self.target.file_size - margin
                 || file.writer.rows() >= MOST_ROWS / 16 * 15
             {
-                self.close()?;
+                self.close(true)?;
             }
         }
         Ok(())
     }
 
     pub fn finish(mut self) -> Result<Vec<FileEntry>> {
-        self.close()?;
+        self.close(false)?;
         Ok(self.done)
     }
 
-    fn close(&mut self) -> Result<()> {
+    fn close(&mut self, is_full: bool) -> Result<()> {
         let Some((file, ids)) = self.open.take() else {
             return Ok(());
         };
         let is_large = |from| file.writer.bytes_written() >= from;
         let indexed = !self.target.discard && self.target.index_from.is_some_and(is_large);
         let ids = ids.finish(indexed.then(|| file.location.parent()).as_ref())?;
-        self.done.push(file.finish(ids)?);
+        let capacity = is_full.then_some(ids.rows);
+        self.done.push(FileEntry {
+            capacity,
+            ..file.finish(ids)?
+        });
         Ok(())
     }
 }

@@ -234,6 +234,7 @@ fn rows_that_change_during_an_import_or_a_sweep_are_neither_doubled_nor_lost() {
         for job in [Job::Init, Job::Update] {
             let (edited, deleted) = (ids.clone(), ids.split_off(ids.len() - 2));
             lab.sim.before(route, move |org| {
+                org.advance(2);
                 edited.iter().for_each(|id| org.edit(THING, id).unwrap());
                 deleted.iter().for_each(|id| org.delete(THING, id).unwrap());
                 org.generate(THING, 2).unwrap();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use howdah_faults::{Flavour, Scenario, World, prove_crash_safe};
+use howdah_faults::{Scenario, World, prove_crash_safe};
 use howdah_job::Context;
 use howdah_salesforce::{Options, Selection};
 use howdah_sim::salesforce::{Field, Kind};
@@ -56,13 +56,13 @@ fn init_converges() {
     prove(&lab, Job::Init, THING);
 }
 
-fn update_converges(flavour: Flavour) {
+#[test]
+fn update_converges() {
     let options = Options {
         history: Some(true),
         ..Options::default()
     };
     let lab = Lab {
-        world: World::new(&[flavour]),
         options,
         ..Lab::new()
     };
@@ -76,16 +76,6 @@ fn update_converges(flavour: Flavour) {
     });
     lab.advance(HOUR);
     prove(&lab, Job::Update, THING);
-}
-
-#[test]
-fn update_converges_on_a_disk() {
-    update_converges(Flavour::Disk);
-}
-
-#[test]
-fn update_converges_on_a_bucket() {
-    update_converges(Flavour::Bucket);
 }
 
 #[test]

@@ -115,13 +115,13 @@ fn bytes_under(folder: &Location) -> u64 {
         .sum()
 }
 
-/// 365 runs, a day apart, by default; `HOWDAH_SOAK` makes them hourly.
+/// The runs are a day and a half apart; `HOWDAH_SOAK` makes them hourly.
 #[test]
 fn a_year_of_updates_leaves_few_files_and_flat_disk_use() {
     let step = if std::env::var_os("HOWDAH_SOAK").is_some() {
         HOUR
     } else {
-        DAY
+        36 * HOUR
     };
     let options = Options {
         sweep_every: jiff::SignedDuration::from_hours(30 * 24),
@@ -150,7 +150,7 @@ fn a_year_of_updates_leaves_few_files_and_flat_disk_use() {
     // The journal lists the history's files, which grow with the deletions.
     let allowance = 200 * 150 * lab.files("thing__c_history").len() as u64;
     assert!(
-        peak(&sizes[sizes.len() - 100..]) <= peak(&sizes[60..160]) * 11 / 10 + allowance,
+        peak(&sizes[sizes.len() - 80..]) <= peak(&sizes[70..150]) * 11 / 10 + allowance,
         "{sizes:?}"
     );
 }

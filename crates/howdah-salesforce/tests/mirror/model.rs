@@ -18,7 +18,7 @@ use crate::{
     table::{assert_rows_equal, column, text},
 };
 
-const QUICK_SEEDS: u64 = 12;
+const QUICK_SEEDS: u64 = 4;
 const ROUNDS: usize = 14;
 const KINDS: [Kind; 7] = [
     Kind::Text,

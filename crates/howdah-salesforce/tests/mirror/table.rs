@@ -29,8 +29,11 @@ pub fn select_all(folder: &Location) -> Vec<Row> {
             let reader = ParquetRecordBatchReaderBuilder::try_new(content).unwrap();
             reader.build().unwrap().map(Result::unwrap).collect()
         } else {
-            let builder =
-                ReaderBuilder::new().with_reader_schema(AvroSchema::new(schema_text(folder)));
+            let mut builder = ReaderBuilder::new();
+            // A power loss in the middle of a commit can leave a first file without its schema.
+            if folder.join(".metadata/schema.avsc").exists().unwrap() {
+                builder = builder.with_reader_schema(AvroSchema::new(schema_text(folder)));
+            }
             builder
                 .build(&content[..])
                 .unwrap()
