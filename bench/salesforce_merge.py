@@ -1,0 +1,194 @@
+"""Merging changed rows into 5 million rows of 40 mixed columns.
+
+howdah runs `salesforce update` whole: it logs in, fetches the changes, merges them, keeps the
+deleted rows and syncs its files to disk. Polars and DuckDB are handed the same changes as local
+Parquet files. They only merge, and leave their output in the page cache.
+"""
+
+import shutil
+import subprocess
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from bench.harness import Bench, Command, Function
+from interop.salesforce import StandIn
+
+OBJECT = "Bench__c"
+FOLDER = OBJECT.lower()
+#: Later than the stamps of all rendered rows.
+CHANGED = "SystemModstamp > 2025-06-01T00:00:00Z"
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    edits: int
+    inserts: int
+    deletes: int
+    #: The peers rewrite every row whatever changes, so one case is enough for them.
+    with_peers: bool = False
+    #: Whether the changes fall among the newest hundredth of the rows.
+    recent: bool = False
+
+
+def merge_polars(base: Path, changes: Path, output: Path) -> None:
+    import polars as pl
+
+    keys = pl.read_parquet(changes / "keys.parquet")["Id"]
+    kept = pl.scan_parquet(base / "*.parquet").filter(~pl.col("Id").is_in(keys.implode()))
+    merged = pl.concat([kept, pl.scan_parquet(changes / "upserts.parquet")])
+    merged.sink_parquet(output / "rows.parquet", compression="snappy", maintain_order=False)
+
+
+def merge_duckdb(base: Path, changes: Path, output: Path) -> None:
+    import duckdb
+
+    duckdb.execute("SET preserve_insertion_order = false")
+    duckdb.execute(
+        f"COPY (FROM '{base}/*.parquet' ANTI JOIN '{changes}/keys.parquet' USING (Id)"
+        f" UNION ALL FROM '{changes}/upserts.parquet')"
+        f" TO '{output}/rows.parquet' (COMPRESSION snappy)"
+    )
+
+
+def data_files(output: Path) -> list[Path]:
+    folder = output / FOLDER if (output / FOLDER).is_dir() else output
+    return [*folder.glob("*.parquet"), *folder.glob("*.avro")]
+
+
+def digest(output: Path) -> tuple[int, int]:
+    """The number of rows, and a sum of their hashes that does not depend on their order."""
+    import polars as pl
+
+    rows = total = 0
+    for path in data_files(output):
+        frame = pl.read_avro(path).lazy() if path.suffix == ".avro" else pl.scan_parquet(path)
+        cells = pl.struct(pl.all())
+        hashes = frame.with_columns(pl.col(pl.Datetime).dt.epoch("ms")).select(cells.hash())
+        column = hashes.collect(engine="streaming").to_series()
+        rows += column.len()
+        total += int(column.sum())
+    return rows, total % 2**64
+
+
+def bulk_pages(org: StandIn, soql: str) -> Iterator[bytes]:
+    """The CSV as the org sends it. simple-salesforce would drop the NUL characters in it."""
+    jobs = f"{org.url}/services/data/v62.0/jobs/query"
+    with org.session() as session:
+        session.headers["Authorization"] = f"Bearer {org('session')}"
+        job = session.post(jobs, json={"operation": "query", "query": soql}).json()["id"]
+        session.get(f"{jobs}/{job}").raise_for_status()
+        locator = None
+        while locator != "null":
+            page = session.get(f"{jobs}/{job}/results", params={"locator": locator})
+            page.raise_for_status()
+            yield page.content
+            locator = page.headers["Sforce-Locator"]
+
+
+def change_org(org: StandIn, case: Case, base: Path, changes: Path, seed: int) -> None:
+    """Makes the changes, and saves them for the peers."""
+    import polars as pl
+
+    rows = pl.scan_parquet(base / "*.parquet")
+    ids = rows.select("Id").collect()["Id"].sort()
+    count = case.edits + case.deletes
+    among = ids.tail(max(count, ids.len() // 100)) if case.recent else ids
+    chosen = among.sample(count, shuffle=True, seed=seed).to_list()
+    org("reset", OBJECT)
+    org("advance", seconds=600)
+    org("edit", OBJECT, ids=chosen[: case.edits])
+    deleted = org("delete", OBJECT, ids=chosen[case.edits :])
+    org("generate", OBJECT, count=case.inserts)
+    org("advance", seconds=600)
+
+    schema = rows.collect_schema()
+    pages = bulk_pages(org, f"SELECT {','.join(schema)} FROM {OBJECT} WHERE {CHANGED}")
+    upserts = pl.concat(pl.read_csv(page, schema=schema, null_values=[""]) for page in pages)
+    upserts.write_parquet(changes / "upserts.parquet")
+    keys = pl.DataFrame({"Id": [*upserts["Id"], *deleted]})
+    keys.write_parquet(changes / "keys.parquet")
+
+
+def run(bench: Bench, org: StandIn, cases: list[Case]) -> None:
+    howdah = bench.build("howdah")
+    only = [part.lower() for part in bench.options.only or [""]]
+    # The peers read howdah's Parquet files, so those are always made.
+    forms = [
+        form for form in ("Parquet", "Avro") if any(p in f"howdah, {form}".lower() for p in only)
+    ]
+
+    def salesforce(verb: str, base: Path, *options: str) -> list[object]:
+        return [
+            howdah,
+            "salesforce",
+            verb,
+            "-b",
+            base,
+            "-s",
+            base / "state",
+            *org.login,
+            *options,
+            OBJECT,
+        ]
+
+    for form in {"Parquet", *forms}:
+        init = salesforce("init", bench.folder / form, "--format", form.lower())
+        subprocess.run([str(word) for word in init], check=True, capture_output=True)
+
+    def update(form: str) -> Command:
+        def argv(output: Path) -> list[object]:
+            # The harness asks for the command line before it starts the clock.
+            shutil.copytree(
+                bench.folder / form, output, copy_function=link_data, dirs_exist_ok=True
+            )
+            return salesforce("update", output)
+
+        return Command(f"howdah, {form}", argv)
+
+    base, changes = bench.folder / "Parquet" / FOLDER, bench.folder / "changes"
+    changes.mkdir()
+    peers = [
+        Function("Polars", merge_polars, (base, changes), imports=["polars"]),
+        Function("DuckDB", merge_duckdb, (base, changes), imports=["duckdb"]),
+    ]
+    for case in cases:
+        change_org(org, case, base, changes, bench.seed)
+        counts = f"{case.edits:,} edits, {case.inserts:,} inserts, {case.deletes:,} deletes"
+        bench.compare(
+            f"{case.title}: {counts}",
+            [*map(update, forms), *(peers if case.with_peers else [])],
+            digest,
+            size=lambda output: sum(path.stat().st_size for path in data_files(output)),
+            servers={"Stand-in": org.pid},
+        )
+
+
+def link_data(source: str, target: str) -> None:
+    """Copies a dataset's file. Data files never change, so a link will do for them."""
+    if source.endswith((".avro", ".parquet")):
+        Path(target).hardlink_to(source)
+    else:
+        shutil.copy2(source, target)
+
+
+def main() -> None:
+    parser = Bench.parser(__doc__)
+    parser.add_argument("--case", action="append", choices=["percent", "scattered", "recent"])
+    with Bench(parser.parse_args()) as bench:
+        edits, others = bench.scaled(40_000), bench.scaled(5_000)
+        cases = {
+            "percent": Case("1% of the rows", edits, others, others, with_peers=True),
+            "scattered": Case("100 scattered rows", 80, 10, 10),
+            "recent": Case("100 recent rows", 80, 10, 10, recent=True),
+        }
+        sim, pages = bench.build("howdah-sim"), bench.folder / "pages"
+        render = ["--rows", bench.scaled(5_000_000), "--seed", bench.seed, "--out", pages]
+        subprocess.run([sim, "salesforce", "render", *map(str, render)], check=True)
+        with StandIn.start(sim, "--pages", pages) as org:
+            run(bench, org, [cases[name] for name in bench.options.case or cases])
+
+
+if __name__ == "__main__":
+    main()
