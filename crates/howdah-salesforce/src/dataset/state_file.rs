@@ -39,9 +39,7 @@ impl StateFile {
         let Some(line) = lines.iter().find(|line| is_about(line, object)) else {
             return Ok(None);
         };
-        let time = line
-            .split_once(',')
-            .and_then(|(_, time)| time.trim().parse().ok());
+        let time = cells(line).nth(1).and_then(|time| time.parse().ok());
         time.map(Some).ok_or_else(|| {
             Error::bad_data(format!(
                 "{}: `{line}` has no time with an offset",
@@ -86,10 +84,14 @@ impl StateFile {
     }
 }
 
-/// A line with another separator is still this object's, so that it is reported and not overlooked.
+/// The old tool writes commas, but the file may have been through a spreadsheet.
+fn cells(line: &str) -> impl Iterator<Item = &str> {
+    let cells = line.split([',', ';', '\t', '"']).map(str::trim);
+    cells.filter(|cell| !cell.is_empty())
+}
+
 fn is_about(line: &str, object: &str) -> bool {
-    let mut words = line.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
-    words
-        .find(|word| !word.is_empty())
+    cells(line)
+        .next()
         .is_some_and(|name| name.eq_ignore_ascii_case(object))
 }

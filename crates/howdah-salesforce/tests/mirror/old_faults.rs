@@ -74,6 +74,11 @@ fn an_unreadable_state_file_is_not_an_empty_one() {
         );
         assert_eq!(world.at(STATE).read().unwrap(), line.as_bytes());
     }
+    lab.world
+        .at(STATE)
+        .put(b"\"account\";\"2016-08-26T16:03:07+02:00\";")
+        .unwrap();
+    lab.fails(Job::Update, "Account", "imported at 2016-08-26T14:03:07Z");
     lab.world.at(STATE).put(b"Account;26/08/2016").unwrap();
     lab.fails(Job::Update, "Account", "has no time with an offset");
 }
