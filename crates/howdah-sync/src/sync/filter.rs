@@ -31,7 +31,9 @@ impl Filter {
     /// Also excludes what the lines of a DistCp `-filters` file match: each is a regular
     /// expression for a source's whole path or URI.
     pub fn exclude_expressions(mut self, lines: &str) -> Result<Self> {
-        for (index, line) in lines.lines().map(str::trim).enumerate() {
+        // Java, and so DistCp, also ends a line at a lone carriage return.
+        let lines = lines.lines().flat_map(|line| line.split('\r'));
+        for (index, line) in lines.map(str::trim).enumerate() {
             if line.is_empty() {
                 continue;
             }

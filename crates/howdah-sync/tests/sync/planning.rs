@@ -188,7 +188,7 @@ fn distcp_filters_match_whole_paths() {
         ],
         &[("d.tmp", "5")],
     );
-    let lines = ".*\\.tmp\r\n\r\n mem://a/.*/\\.staging \n/from/c\ntmp2";
+    let lines = ".*\\.tmp\r\n\r\n mem://a/.*/\\.staging \n/from/c\rtmp2";
     let options = SyncOptions {
         filter: Filter::default().exclude_expressions(lines).unwrap(),
         ..deleting()
