@@ -1,0 +1,1 @@
+//! A Flume-compatible agent.

@@ -1,0 +1,1 @@
+//! Maps rows to cells, sorts them into HFiles and loads those into HBase.

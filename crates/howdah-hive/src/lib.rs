@@ -1,0 +1,1 @@
+//! Hive's catalogue, tables and value rules.

@@ -1,0 +1,1 @@
+//! HiveQL on DataFusion.
