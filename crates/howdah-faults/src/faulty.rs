@@ -216,6 +216,10 @@ impl Store for Faulty {
         self.call("set_access", path, || self.store.set_access(path, access))
     }
 
+    fn close_abandoned(&self, path: &str) -> Result<()> {
+        self.call("close_abandoned", path, || self.store.close_abandoned(path))
+    }
+
     fn set_modified(&self, path: &str, time: Timestamp) -> Result<()> {
         self.call("set_modified", path, || self.store.set_modified(path, time))
     }
@@ -238,6 +242,11 @@ impl Write for FaultyWriter {
 }
 
 impl FileWriter for FaultyWriter {
+    fn sync(&mut self) -> Result<bool> {
+        let description = self.description.replacen("finish", "sync", 1);
+        self.injector.call(description, || self.file.sync())
+    }
+
     fn finish(self: Box<Self>) -> Result<()> {
         let Self {
             file,

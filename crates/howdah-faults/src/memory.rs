@@ -351,6 +351,13 @@ impl Write for Writer {
 }
 
 impl FileWriter for Writer {
+    fn sync(&mut self) -> Result<bool> {
+        if let Some(index) = self.index {
+            self.tree.lock().files[index].content = self.content.clone().into();
+        }
+        Ok(self.index.is_some())
+    }
+
     fn finish(self: Box<Self>) -> Result<()> {
         let mut tree = self.tree.lock();
         match self.index {

@@ -167,6 +167,10 @@ impl Location {
             .context(format_args!("copying {self} to {to}"))
     }
 
+    pub fn close_abandoned(&self) -> Result<()> {
+        self.store.close_abandoned(&self.path).context(self)
+    }
+
     pub fn delete(&self) -> Result<()> {
         self.store.delete(&self.path).context(self)
     }
@@ -266,6 +270,10 @@ impl Write for Named<Box<dyn FileWriter>> {
 }
 
 impl FileWriter for Named<Box<dyn FileWriter>> {
+    fn sync(&mut self) -> Result<bool> {
+        self.inner.sync().context(&self.location)
+    }
+
     fn finish(self: Box<Self>) -> Result<()> {
         self.inner.finish().context(&self.location)
     }

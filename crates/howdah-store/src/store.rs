@@ -71,6 +71,12 @@ pub trait Store: Debug + Send + Sync {
         copy_through(self, from, to)
     }
 
+    /// Closes a file whose writer is gone, so that its size is true. On HDFS that takes a while,
+    /// during which this fails as worth retrying.
+    fn close_abandoned(&self, _path: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Deletes a file. A missing one is no error.
     fn delete(&self, path: &str) -> Result<()>;
 
@@ -125,6 +131,11 @@ pub(crate) fn split(path: &str) -> (&str, &str) {
 
 /// A file being written. It does not buffer, so write large pieces.
 pub trait FileWriter: Write + Send {
+    /// Makes what was written so far durable, or returns false if only finishing can.
+    fn sync(&mut self) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Closes the file and makes its content durable. A file that was not finished is garbage.
     fn finish(self: Box<Self>) -> Result<()>;
 }

@@ -181,6 +181,13 @@ impl Store for HdfsStore {
         self.call(self.client.rename(from, to, overwrite == Overwrite::Yes))
     }
 
+    fn close_abandoned(&self, path: &str) -> Result<()> {
+        match self.call(self.client.recover_lease(path))? {
+            true => Ok(()),
+            false => Err(Error::retryable("HDFS is still closing this file")),
+        }
+    }
+
     fn delete(&self, path: &str) -> Result<()> {
         self.call(self.client.delete(path, false)).map(drop)
     }

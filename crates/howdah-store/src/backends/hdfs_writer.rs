@@ -66,6 +66,15 @@ impl Write for HdfsWriter {
 }
 
 impl FileWriter for HdfsWriter {
+    fn sync(&mut self) -> Result<bool> {
+        let held = std::mem::take(&mut self.held);
+        let synced = self.runtime.block_on(async {
+            self.file.send(held.into()).await?;
+            self.file.sync(MOST_PATIENCE).await
+        });
+        synced.map_err(describe)
+    }
+
     fn finish(self: Box<Self>) -> Result<()> {
         let finished = self.runtime.block_on(self.file.finish(self.held.into()));
         finished.map_err(describe)
@@ -94,7 +103,7 @@ impl OpenFile {
     }
 
     async fn send(&mut self, mut bytes: Bytes) -> hdfs_native::Result<()> {
-        if self.block_size.is_none() && bytes.len() >= SMALLEST_BLOCK {
+        if self.block_size.is_none() && self.written as usize + bytes.len() >= SMALLEST_BLOCK {
             let status = self.client.get_file_info(&self.path).await?;
             self.block_size = status.blocksize.filter(|size| *size > 0);
         }
@@ -116,11 +125,13 @@ impl OpenFile {
         self.block_size.unwrap_or(u64::MAX)
     }
 
-    async fn sync(&mut self, patience: Duration) -> hdfs_native::Result<()> {
+    async fn sync(&mut self, patience: Duration) -> hdfs_native::Result<bool> {
         match timeout(patience, self.inner.hsync()).await {
             // HDFS itself cannot sync an erasure-coded file; closing it is all there is.
-            Ok(Err(HdfsError::OperationFailed(cause))) if cause.contains("erasure-coded") => Ok(()),
-            Ok(synced) => synced,
+            Ok(Err(HdfsError::OperationFailed(cause))) if cause.contains("erasure-coded") => {
+                Ok(false)
+            }
+            Ok(synced) => synced.map(|()| true),
             Err(_) => Err(HdfsError::DataTransferError(
                 "the DataNodes did not confirm a write in time".to_owned(),
             )),

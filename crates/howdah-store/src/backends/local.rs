@@ -279,6 +279,10 @@ impl Write for LocalWriter {
 }
 
 impl FileWriter for LocalWriter {
+    fn sync(&mut self) -> Result<bool> {
+        Ok(self.file.sync_data().map(|()| true)?)
+    }
+
     fn finish(self: Box<Self>) -> Result<()> {
         Ok(self.file.sync_all()?)
     }
