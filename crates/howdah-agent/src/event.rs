@@ -85,7 +85,7 @@ impl Batch {
 pub(crate) struct Limit {
     pub events: usize,
     pub bytes: usize,
-    /// Lets one event exceed `bytes`, so that a large one cannot block its queue.
+    /// Lets one event exceed `bytes`, so that a large one cannot block its channel.
     pub at_least_one: bool,
 }
 
@@ -122,11 +122,6 @@ impl<'a> Event<'a> {
             .raw_headers()
             .filter(|(key, _)| *key == name.as_bytes());
         str::from_utf8(named.last()?.1).ok()
-    }
-
-    /// The event as one Avro record.
-    pub fn encoded(self) -> &'a [u8] {
-        self.encoded
     }
 
     fn raw_headers(self) -> impl Iterator<Item = (&'a [u8], &'a [u8])> {

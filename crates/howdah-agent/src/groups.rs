@@ -168,11 +168,11 @@ pub(crate) fn run(policy: Policy, mut members: Vec<Member>, stop: &Stop) {
                 // Sinks of different channels must not wait for each other's events.
                 if members
                     .iter()
-                    .any(|other| other.reader.id() != member.reader.id())
+                    .any(|other| !other.reader.channel.is(&member.reader.channel))
                 {
                     turn = index + 1;
                 }
-                member.reader.wait(IDLE_WAIT);
+                member.reader.channel.wait(IDLE_WAIT);
             }
             None => drop(stop.sleep(IDLE_WAIT / 2)),
         }

@@ -5,14 +5,14 @@
 //! runs; a [`Daemon`] adds signals, reloading and metrics.
 //!
 //! ```
-//! use howdah_agent::{Context, Flow, Queue, Reader, Registry, Sink};
+//! use howdah_agent::{Context, Flow, Reader, Registry, Sink};
 //! use howdah_core::Result;
 //!
 //! struct Print;
 //!
 //! impl Sink for Print {
 //!     fn process(&mut self, _: &Context, reader: &Reader) -> Result<Flow> {
-//!         let Some(taken) = reader.take(Queue::MAIN, 100, 1 << 20)? else {
+//!         let Some(taken) = reader.take(100, 1 << 20)? else {
 //!             return Ok(Flow::Idle);
 //!         };
 //!         taken.events().for_each(|event| println!("{:?}", event.body()));
@@ -48,7 +48,7 @@ mod template;
 mod worker;
 
 pub use agent::{Agent, Environment};
-pub use channel::{Channel, Commit, Disk, DiskFile, LocalDisk, Queue, Reader, Span, Taken};
+pub use channel::{Channel, Commit, Disk, DiskFile, LocalDisk, Reader, Span, Taken};
 pub use component::{Context, Draft, Flow, Interceptor, Sink, Source, Stop};
 pub use config::{Finding, Plan, Properties, Settings, Severity, Variables};
 pub use daemon::Daemon;
@@ -56,4 +56,3 @@ pub use event::{Batch, BatchBuilder, Event};
 pub use monitor::{Counter, Log, Monitor, Probe};
 pub use outlet::Outlet;
 pub use registry::Registry;
-pub use template::Template;

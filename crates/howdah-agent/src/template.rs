@@ -9,7 +9,7 @@ use crate::{Event, Settings, java, java::local_host};
 
 /// A text that is filled in from each event.
 #[derive(Clone, Debug)]
-pub struct Template {
+pub(crate) struct Template {
     pieces: Vec<Piece>,
     zone: TimeZone,
     /// The seconds in the unit to round, how many of them make the next unit, and the step.
@@ -48,20 +48,6 @@ impl Template {
         })
     }
 
-    /// The names of the headers that it uses.
-    pub fn headers(&self) -> impl Iterator<Item = &str> {
-        self.pieces.iter().filter_map(|piece| match piece {
-            Piece::Header(name) => Some(name.as_str()),
-            _ => None,
-        })
-    }
-
-    pub fn is_constant(&self) -> bool {
-        self.pieces
-            .iter()
-            .all(|piece| matches!(piece, Piece::Text(_)))
-    }
-
     /// The text before the first escape that depends on the event.
     pub(crate) fn constant_start(&self) -> &str {
         match self.pieces.first() {
@@ -70,18 +56,9 @@ impl Template {
         }
     }
 
-    /// Appends the text for `event`. A missing header is empty; a missing time is an error.
-    pub fn expand(&self, event: Event<'_>, out: &mut String) -> Result<()> {
-        match self.expand_or_now(event, out) {
-            true => Ok(()),
-            false => Err(Error::bad_data(
-                "the event has no `timestamp` header in milliseconds",
-            )),
-        }
-    }
-
-    /// Like [`expand`](Self::expand), but uses the present for a missing time and returns false.
-    pub(crate) fn expand_or_now(&self, event: Event<'_>, out: &mut String) -> bool {
+    /// Appends the text for `event`, in which a missing header is empty. Returns false if the
+    /// event lacks a time that is needed, having used the present.
+    pub(crate) fn expand(&self, event: Event<'_>, out: &mut String) -> bool {
         let (mut time, mut had_time) = (None, true);
         let mut find_time = || {
             let stamped = timestamp_of(event).filter(|_| !self.uses_local_time);

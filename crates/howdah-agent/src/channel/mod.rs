@@ -20,7 +20,7 @@ use std::{
 pub use file::{Disk, DiskFile, LocalDisk};
 use howdah_core::{Error, Kind, Result, ResultExt};
 use ledger::Ledger;
-pub use ledger::{Queue, Span};
+pub use ledger::Span;
 use parking_lot::{Condvar, Mutex};
 pub use reader::{Commit, Reader, Taken};
 pub(crate) use spec::{ChannelSpec, Limits, Medium};
@@ -33,13 +33,10 @@ use crate::{Batch, Counter, Probe};
 pub struct Channel(Arc<Shared>);
 
 struct Shared {
-    id: String,
     storage: Box<dyn Storage>,
     state: Mutex<State>,
     filled: Condvar,
     drained: Condvar,
-    /// Held from storing moved events until the ledger has them, so no commit can publish another's.
-    moving: Mutex<()>,
     /// After a failed sync nobody knows what the disk holds, so nothing more is promised.
     broken: OnceLock<Error>,
     probe: Probe,
@@ -49,7 +46,7 @@ struct Shared {
 struct State {
     ledger: Ledger,
     revision: u64,
-    /// The events in the main queue, and those on their way into it.
+    /// The events in the channel, and those on their way into it.
     load: u64,
     limits: Limits,
     draining: bool,
@@ -65,7 +62,7 @@ struct Counters {
 
 impl Channel {
     pub(crate) fn open(spec: &ChannelSpec, disk: &Arc<dyn Disk>, probe: Probe) -> Result<Self> {
-        let (storage, mut ledger): (Box<dyn Storage>, _) = match &spec.medium {
+        let (storage, ledger): (Box<dyn Storage>, _) = match &spec.medium {
             Medium::Memory => (Box::new(memory::MemoryStorage::default()), Ledger::new()),
             Medium::File(folders) => {
                 let opened = file::FileStorage::open(disk, folders, &probe);
@@ -73,7 +70,7 @@ impl Channel {
                 (Box::new(storage), ledger)
             }
         };
-        ledger.reset_holds();
+
         let counters = Counters {
             size: probe.counter("ChannelSize"),
             put_attempts: probe.counter("EventPutAttemptCount"),
@@ -87,10 +84,9 @@ impl Channel {
         }
         probe.stamp("StartTime");
         Ok(Self(Arc::new(Shared {
-            id: ledger.id.clone(),
             storage,
             state: Mutex::new(State {
-                load: ledger.tally(Queue::MAIN).backlog(),
+                load: ledger.backlog(),
                 ledger,
                 revision: 1,
                 limits: spec.limits,
@@ -98,7 +94,7 @@ impl Channel {
             }),
             filled: Condvar::new(),
             drained: Condvar::new(),
-            moving: Mutex::default(),
+
             broken: OnceLock::new(),
             probe,
             counters,
@@ -115,7 +111,7 @@ impl Channel {
         let (shared, count) = (&*self.0, batch.len() as u64);
         shared.counters.put_attempts.add(count);
         let stored = self.admit(&batch).and_then(|()| {
-            let stored = self.guard(shared.storage.append(Queue::MAIN, &batch));
+            let stored = self.guard(shared.storage.append(&batch));
             stored.inspect_err(|_| shared.state.lock().load -= count)
         });
         let end = match stored {
@@ -130,7 +126,7 @@ impl Channel {
         shared.counters.puts.add(count);
         shared.counters.size.add(count);
         let mut state = shared.state.lock();
-        state.ledger.tally(Queue::MAIN).extend_to(end);
+        state.ledger.extend_to(end);
         state.revision += 1;
         drop(state);
         shared.filled.notify_all();
@@ -161,7 +157,7 @@ impl Channel {
         Ok(())
     }
 
-    /// The events that no sink has acknowledged, in side queues too.
+    /// The events that no sink has acknowledged.
     pub fn len(&self) -> u64 {
         self.0.state.lock().ledger.backlog()
     }
@@ -171,7 +167,7 @@ impl Channel {
     }
 
     pub fn is_durable(&self) -> bool {
-        self.0.storage.folder().is_some()
+        self.0.storage.is_durable()
     }
 
     /// The way in for the sink of that name. The agent makes one for each configured sink.
@@ -183,30 +179,21 @@ impl Channel {
     /// this twice a second.
     pub fn tidy(&self) -> Result<()> {
         self.require_intact()?;
-        let mut state = self.0.state.lock();
-        let spent = |_: &Queue, tally: &mut ledger::Tally| tally.orphaned && tally.backlog() == 0;
-        let spent: Vec<_> = state.ledger.queues.extract_if(.., spent).collect();
-        state.revision += spent.len() as u64;
-        let (revision, queues) = (state.revision, state.ledger.queues.clone());
-        let limits = state.limits;
-        let has_room = state.load <= limits.capacity / 2;
+        let state = self.0.state.lock();
+        let (revision, acked) = (state.revision, state.ledger.acked.clone());
         drop(state);
         self.save(revision, Safety::Synced)?;
-        for (queue, _) in spent {
-            self.0.storage.forget(queue);
-        }
-        self.guard(self.0.storage.tidy(&queues, &|| self.snapshot()))?;
-        if has_room
-            && self
-                .0
-                .storage
-                .check_room(limits.byte_capacity / 2, &limits)
-                .is_ok()
-        {
+        self.guard(self.0.storage.tidy(&acked, &|| self.snapshot()))?;
+        if self.is_half_empty(&self.0.state.lock()) {
             self.0.probe.clear_problem("room");
         }
         self.0.drained.notify_all();
         Ok(())
+    }
+
+    fn is_half_empty(&self, State { load, limits, .. }: &State) -> bool {
+        let room = self.0.storage.check_room(limits.byte_capacity / 2, limits);
+        *load <= limits.capacity / 2 && room.is_ok()
     }
 
     /// Takes new limits and a new set of sinks, by name and type. No sink may be running.
@@ -216,13 +203,10 @@ impl Channel {
         (state.limits, state.draining) = (limits, false);
         state.revision += 1;
         for (sink, account) in state.ledger.assign(sinks) {
-            let pinned: u64 = ledger::spans(&account.pinned).map(Span::len).sum();
-            if pinned > 0 || !account.state.is_empty() {
-                self.0.probe.log(format_args!(
-                    "sink {sink} is gone. Its {pinned} events in flight go to other sinks and may \
-                     arrive twice, and its state is dropped: {:?}",
-                    account.state
-                ));
+            if !account.state.is_empty() {
+                let state = account.state;
+                let message = format!("sink {sink} is gone, and left this unfinished: {state:?}");
+                self.0.probe.log(message);
             }
         }
     }
@@ -245,13 +229,13 @@ impl Channel {
         }
     }
 
-    pub(crate) fn limits(&self) -> Limits {
-        self.0.state.lock().limits
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
-    /// Waits until the main queue has something to take, or for `time`.
-    fn wait(&self, time: Duration) {
-        let idle = |state: &mut State| state.ledger.next_shared().is_none();
+    /// Waits until there is something to take, or for `time`.
+    pub(crate) fn wait(&self, time: Duration) {
+        let idle = |state: &mut State| state.ledger.available.is_empty();
         (self.0.filled).wait_while_for(&mut self.0.state.lock(), idle, time);
     }
 

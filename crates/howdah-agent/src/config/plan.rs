@@ -114,7 +114,7 @@ impl Plan {
 
     fn add_channels(&mut self, agent: &Settings) {
         let mut folders = BTreeMap::new();
-        for name in agent.words("channels") {
+        for name in agent.configured("channels") {
             let settings = agent.member("channels", &name);
             let Some((_, spec)) = self.registry.channels.build(&settings) else {
                 continue;
@@ -132,7 +132,7 @@ impl Plan {
     }
 
     fn add_sources(&mut self, agent: &Settings) {
-        for name in agent.words("sources") {
+        for name in agent.configured("sources") {
             let settings = agent.member("sources", &name);
             let channels = settings.words("channels");
             let settings = self.connect(agent, settings, "channels", &channels);
@@ -162,7 +162,7 @@ impl Plan {
 
     fn add_sinks(&mut self, agent: &Settings) {
         let (names, mut sinks, mut drained) = (agent.words("sinks"), BTreeMap::new(), Vec::new());
-        for name in &names {
+        for name in &agent.configured("sinks") {
             let settings = agent.member("sinks", name);
             let channel = settings.text("channel");
             let settings = self.connect(agent, settings, "channel", channel.as_slice());
@@ -189,7 +189,7 @@ impl Plan {
             );
         }
         let mut owners = BTreeMap::new();
-        for group in agent.words("sinkgroups") {
+        for group in agent.configured("sinkgroups") {
             let settings = agent.member("sinkgroups", &group);
             let mut members = settings.words("sinks");
             require_listed(

@@ -5,7 +5,7 @@ use std::{
     str::FromStr, time::Duration,
 };
 
-use howdah_core::{Secret, did_you_mean};
+use howdah_core::did_you_mean;
 
 use super::{Finding, Properties, Severity};
 
@@ -72,6 +72,33 @@ impl Settings {
         member
     }
 
+    /// The names in the list at `list` that have keys; any other is an error.
+    pub(super) fn configured(&self, list: &str) -> Vec<String> {
+        let keys = self.under(list).keys();
+        let known: BTreeSet<&str> = keys
+            .iter()
+            .filter_map(|key| Some(key.split_once('.')?.0))
+            .collect();
+        let (names, unknown): (Vec<_>, Vec<_>) = self
+            .words(list)
+            .into_iter()
+            .partition(|name| known.contains(&**name));
+        for name in unknown {
+            let hint = match did_you_mean(
+                name.trim_matches(|it: char| it.is_ascii_punctuation()),
+                known.clone(),
+            ) {
+                Some(near) => format!("Did you mean {near}?"),
+                None => "A list is names and spaces, with no commas or comment".to_owned(),
+            };
+            self.reject(
+                list,
+                format_args!("`{name}` has no type or other keys. {hint}"),
+            );
+        }
+        names
+    }
+
     pub(super) fn with_batch_limit(self, batch_limit: usize) -> Self {
         Self {
             batch_limit,
@@ -112,7 +139,13 @@ impl Settings {
             }
             _ => {}
         }
-        Some(expansion.value).filter(|value| !value.is_empty())
+        let value = expansion.value;
+        if value.len() > 1 && value.starts_with('"') && value.ends_with('"') {
+            self.note(key, "the quotes are part of the value");
+        } else if value.contains(" # ") {
+            self.note(key, "the # and what follows are part of the value");
+        }
+        Some(value).filter(|value| !value.is_empty())
     }
 
     pub fn text_or(&self, key: &str, default: &str) -> String {
@@ -124,10 +157,6 @@ impl Settings {
             self.reject(key, "is required");
             String::new()
         })
-    }
-
-    pub fn secret(&self, key: &str) -> Option<Secret> {
-        self.text(key).map(Into::into)
     }
 
     /// A list that is separated by white space, without repeats.

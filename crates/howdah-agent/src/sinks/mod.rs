@@ -6,7 +6,7 @@ mod simple;
 
 use howdah_core::Result;
 
-use crate::{Context, Flow, Queue, Reader, Registry, Settings, Sink, Taken};
+use crate::{Context, Flow, Reader, Registry, Settings, Sink, Taken};
 
 /// A batch ends at this size, however few events it has.
 const MAX_BATCH_BYTES: usize = 8 << 20;
@@ -27,7 +27,7 @@ pub(crate) fn register(registry: &mut Registry) {
 
 /// Takes the next batch, and counts it as Flume does.
 fn take(context: &Context, reader: &Reader, batch_size: usize) -> Result<Option<Taken>> {
-    let taken = reader.take(Queue::MAIN, batch_size, MAX_BATCH_BYTES);
+    let taken = reader.take(batch_size, MAX_BATCH_BYTES);
     let taken = taken.inspect_err(|_| _ = context.counter("ChannelReadFail").add(1))?;
     let size = taken.as_ref().map_or(0, Taken::len);
     let counter = match size {

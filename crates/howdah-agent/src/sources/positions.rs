@@ -3,7 +3,7 @@
 //! The position file is exactly Flume's, so that either agent can follow the other. Flume refuses
 //! extra fields, so what identifies each file's content is beside it, in `NAME.howdah`.
 
-use std::{collections::HashMap, fs::File, io, os::unix::fs::FileExt};
+use std::{collections::HashMap, fs::File, io, os::unix::fs::FileExt, time::SystemTime};
 
 use howdah_core::{Error, Result, ResultExt, decode_text};
 use howdah_store::Location;
@@ -51,6 +51,9 @@ pub(super) struct Position {
     /// The file group, which the name of a rotated file no longer tells.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub group: Option<String>,
+    /// Tells a file that was still empty from a later one with its inode.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<SystemTime>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -80,6 +83,7 @@ pub(super) fn save(place: &Location, positions: &[Position]) -> Result<()> {
     let plain = |it: &Position| Position {
         fingerprint: None,
         group: None,
+        created: None,
         ..it.clone()
     };
     let plain: Vec<_> = positions.iter().map(plain).collect();

@@ -40,7 +40,7 @@ fn any_mix_of_takes_releases_and_acks_delivers_each_event_once() {
                 }
                 1 | 2 => {
                     if let Some(taken) = reader
-                        .take(Queue::MAIN, random.usize(1..40), random.usize(..200))
+                        .take(random.usize(1..40), random.usize(..200))
                         .unwrap()
                     {
                         assert_eq!(
@@ -55,7 +55,7 @@ fn any_mix_of_takes_releases_and_acks_delivers_each_event_once() {
                 }
                 4 | 5 if !held.is_empty() => {
                     let span = held.swap_remove(random.usize(..held.len()));
-                    done.extend(describe(&reader.reread(span).unwrap()));
+                    done.extend(numbers(span.start as usize..span.end as usize));
                     reader.ack(span).unwrap();
                     assert!(reader.ack(span).is_err());
                 }
@@ -97,31 +97,7 @@ fn a_memory_channel_is_bounded_in_bytes() {
 }
 
 #[test]
-fn events_that_are_set_aside_do_not_block_the_rest() {
-    on_both("c1.capacity = 5", |_, channel, reader| {
-        let aside = reader.queue("held").unwrap();
-        for first in [0, 5, 10] {
-            channel.put(batch(first..first + 5)).unwrap();
-            let taken = reader.take(Queue::MAIN, 5, 1000).unwrap().unwrap();
-            let moves = vec![(aside, taken.batches[0].clone())];
-            reader
-                .commit(Commit {
-                    acks: vec![taken.span],
-                    moves,
-                    ..Commit::default()
-                })
-                .unwrap();
-        }
-        assert_eq!((reader.backlog(Queue::MAIN), channel.len()), (0, 15));
-        assert_eq!(
-            describe(&reader.take(aside, 100, 1000).unwrap().unwrap()),
-            numbers(0..15)
-        );
-    });
-}
-
-#[test]
-fn pins_and_state_wait_for_their_sink_and_pass_on_when_it_is_gone() {
+fn a_sinks_state_lasts_as_long_as_the_sink_and_what_it_held_comes_again() {
     let folder = tempdir().unwrap();
     let with_sink = |name: &str| {
         start(&format!(
@@ -132,27 +108,18 @@ fn pins_and_state_wait_for_their_sink_and_pass_on_when_it_is_gone() {
     let agent = with_sink("k1");
     put(&agent, batch(0..6));
     let reader = agent.channel("c1").unwrap().reader("k1");
-    let [pinned, moved] = [(); 2].map(|()| reader.take(Queue::MAIN, 2, 1000).unwrap().unwrap());
+    let [_held, done] = [(); 2].map(|()| reader.take(2, 1000).unwrap().unwrap());
     let commit = Commit {
-        pins: vec![pinned.span],
-        acks: vec![moved.span],
-        moves: vec![(reader.queue("held").unwrap(), moved.batches[0].clone())],
+        acks: vec![done.span],
         state: vec![("offset".into(), Some("7".into()))],
     };
     reader.commit(commit).unwrap();
     drop((agent, reader));
 
-    let agent = with_sink("k1");
-    let reader = agent.channel("c1").unwrap().reader("k1");
-    assert_eq!(
-        (reader.pinned(), &*reader.state()["offset"]),
-        (vec![pinned.span], "7")
-    );
-    assert_eq!(describe(&reader.reread(pinned.span).unwrap()), ["0", "1"]);
-    assert_eq!(drain(&agent, "c1"), ["4", "5"]);
-    drop((agent, reader));
-
-    assert_eq!(drain(&with_sink("k2"), "c1"), ["2", "3", "0", "1"]);
+    let state = |agent: Agent| agent.channel("c1").unwrap().reader("k1").state();
+    assert_eq!(state(with_sink("k1"))["offset"], "7");
+    assert_eq!(drain(&with_sink("k2"), "c1"), ["0", "1", "4", "5"]);
+    assert!(state(with_sink("k1")).is_empty());
 }
 
 #[test]
@@ -162,7 +129,7 @@ fn space_is_freed_around_an_event_that_is_still_held() {
     let agent = start(&lines);
     (0..20).for_each(|number| put(&agent, batch([number])));
     let reader = agent.channel("c1").unwrap().reader("slow");
-    reader.take(Queue::MAIN, 1, 1).unwrap().unwrap();
+    reader.take(1, 1).unwrap().unwrap();
     assert_eq!(drain(&agent, "c1").len(), 19);
     wait_until(|| segments(folder.path()).len() == 1);
     drop((agent, reader));
@@ -219,12 +186,9 @@ fn damage_to_any_byte_stops_the_reader_until_the_operator_gives_those_events_up(
         put(&agent, batch([3]));
         let reader = agent.channel("c1").unwrap().reader("test");
         if damaged > 0 {
-            assert_eq!(
-                reader.take(Queue::MAIN, 9, 99).unwrap().unwrap().len(),
-                damaged
-            );
+            assert_eq!(reader.take(9, 99).unwrap().unwrap().len(), damaged);
         }
-        let error = reader.take(Queue::MAIN, 9, 99).unwrap_err().to_string();
+        let error = reader.take(9, 99).unwrap_err().to_string();
         assert!(
             error.contains(&format!("event {damaged} is damaged")),
             "{error}"
@@ -249,10 +213,7 @@ fn a_missing_segment_or_ledger_is_not_taken_for_an_empty_one() {
     agent.stop().unwrap();
     fs::remove_file(&segments(folder.path())[0]).unwrap();
     let reader = start(&lines).channel("c1").unwrap().reader("test");
-    assert_eq!(
-        reader.take(Queue::MAIN, 9, 99).unwrap_err().kind(),
-        Kind::BadData
-    );
+    assert_eq!(reader.take(9, 99).unwrap_err().kind(), Kind::BadData);
     drop(reader);
 
     for name in ["data/ledger-0", "data/ledger-1"] {

@@ -161,6 +161,10 @@ fn refuses_what_cannot_work() {
             "k1.type = org.example.Sink\nk1.own = 1",
             "has no sink `org.example.Sink`. It has ",
         ),
+        (
+            "k1.type = com.tango.flume.bigquery.sink.GoogleBigQuerySink",
+            "howdah has no sink",
+        ),
         ("k1.type = loger", "Did you mean `logger`?"),
         ("k1.type = avro\nk1.port = 1", "hostname: is required"),
         (
@@ -258,6 +262,27 @@ fn names_the_agents_of_the_file_when_the_wanted_one_is_not_there() {
 }
 
 #[test]
+fn points_out_quotes_and_comments_that_end_up_in_a_value() {
+    for path in ["\"/logs\"", "/logs # here"] {
+        let found = findings(&format!(
+            "a1.sinks.k1.type = file_roll\na1.sinks.k1.sink.directory = {path}"
+        ));
+        assert!(found[0].ends_with("are part of the value"), "{found:?}");
+    }
+}
+
+#[test]
+fn a_listed_name_without_keys_is_blamed_on_its_list() {
+    let found = findings("a1.sinks.k1.type = null\na1.sinks = K1");
+    assert!(
+        found.contains(
+            &"f:6: error: a1.sinks: `K1` has no type or other keys. Did you mean k1?".into()
+        ),
+        "{found:?}"
+    );
+}
+
+#[test]
 fn secrets_stay_out_of_findings() {
     let found = findings(
         "a1.sinks.k1.type = avro\na1.sinks.k1.hostname = h\na1.sinks.k1.port = 1\na1.sinks.k1.ssl = true\n\
@@ -327,7 +352,7 @@ fn corpus_files_get_true_answers() {
     let plan = Plan::new(&fragments.unwrap(), "a1", &Registry::default());
     let found: String = plan.findings().iter().map(|it| format!("{it}\n")).collect();
     for expected in [
-        "a1.channels.c1.type: is required",
+        "`c1` has no type",
         "no `org.example.rest.RestHandler`",
         "Did you mean a1.sources.r1.maxBatchCount?",
         "`k1` is not listed",

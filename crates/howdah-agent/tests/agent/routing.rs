@@ -166,7 +166,7 @@ struct Switched(Arc<AtomicBool>);
 
 impl Sink for Switched {
     fn process(&mut self, context: &Context, reader: &Reader) -> Result<Flow> {
-        let Some(taken) = reader.take(Queue::MAIN, 1, 1)? else {
+        let Some(taken) = reader.take(1, 1)? else {
             return Ok(Flow::Idle);
         };
         if !self.0.load(SeqCst) {

@@ -166,13 +166,6 @@ impl Disk for SimulatedDisk {
         }))
     }
 
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        let mut state = self.change()?;
-        let node = state.names.remove(from).ok_or(io::ErrorKind::NotFound)?;
-        state.names.insert(to.into(), node);
-        Ok(())
-    }
-
     fn remove(&self, path: &Path) -> io::Result<()> {
         self.change()?
             .names

@@ -145,7 +145,7 @@ pub fn describe(taken: &Taken) -> Vec<String> {
 /// Takes and acknowledges what a channel has now.
 pub fn drain(agent: &Agent, channel: &str) -> Vec<String> {
     let (reader, mut events) = (agent.channel(channel).unwrap().reader("test"), Vec::new());
-    while let Some(taken) = reader.take(Queue::MAIN, 1000, 1 << 20).unwrap() {
+    while let Some(taken) = reader.take(1000, 1 << 20).unwrap() {
         events.extend(describe(&taken));
         reader.ack(taken.span).unwrap();
     }

@@ -23,8 +23,6 @@ pub trait Disk: Send + Sync {
 
     fn open(&self, path: &Path, create: bool) -> io::Result<Arc<dyn DiskFile>>;
 
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()>;
-
     fn remove(&self, path: &Path) -> io::Result<()>;
 
     fn free_space(&self, folder: &Path) -> io::Result<u64>;
@@ -75,10 +73,6 @@ impl Disk for LocalDisk {
         let mut options = File::options();
         options.read(true).write(true).create(create).mode(0o640);
         Ok(Arc::new(options.open(path)?))
-    }
-
-    fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
-        fs::rename(from, to)
     }
 
     fn remove(&self, path: &Path) -> io::Result<()> {

@@ -15,7 +15,7 @@ use howdah_core::Result;
 use naming::Naming;
 use sink::{FileSink, Layout, Rolling};
 
-use crate::{Settings, Sink, Template, java};
+use crate::{Settings, Sink, java, template::Template};
 
 pub(super) fn hdfs(sink: &Settings) -> Result<Box<dyn Sink>> {
     let settings = &sink.under("hdfs");

@@ -17,7 +17,7 @@ use super::{
     naming::{Naming, confine},
     output::{KEY_PREFIX, Output, salvage},
 };
-use crate::{Commit, Context, Flow, Reader, Sink, Span, Taken, Template, sinks};
+use crate::{Commit, Context, Flow, Reader, Sink, Span, Taken, sinks, template::Template};
 
 /// What uploads to an object store may hold in memory together.
 const UPLOAD_BYTES: u64 = 256 << 20;
@@ -126,7 +126,7 @@ impl FileSink {
                 .layout
                 .path
                 .as_ref()
-                .is_some_and(|it| !it.expand_or_now(event, &mut path))
+                .is_some_and(|it| !it.expand(event, &mut path))
             {
                 let message =
                     "an event has no `timestamp` header, so it is filed under the present time";
@@ -280,11 +280,7 @@ fn commit(reader: &Reader, acks: Vec<Span>, state: Vec<(String, Option<String>)>
     if acks.is_empty() && state.is_empty() {
         return Ok(());
     }
-    reader.commit(Commit {
-        acks,
-        state,
-        ..Commit::default()
-    })
+    reader.commit(Commit { acks, state })
 }
 
 fn recover(context: &Context, reader: &Reader) -> Result<()> {

@@ -9,7 +9,7 @@ use std::{
     net::SocketAddr,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use fancy_regex::Regex;
@@ -66,6 +66,13 @@ struct Seen {
     metadata: Metadata,
     /// The first group whose pattern it matches.
     group: Option<usize>,
+}
+
+impl Seen {
+    /// Whether this may be the file that was created then, if that is known.
+    fn could_be(&self, created: Option<SystemTime>) -> bool {
+        created.is_none() || created == self.metadata.created().ok()
+    }
 }
 
 pub(super) fn configure(settings: &Settings) -> Box<dyn Source> {
@@ -188,7 +195,9 @@ impl Taildir {
     fn adopt(&mut self, id: FileId, file: Seen) -> Option<Tail> {
         let same_path = |it: &Position| Path::new(&it.file) == file.path;
         let same_folder = |it: &Position| {
-            it.fingerprint.is_some() && Path::new(&it.file).parent() == file.path.parent()
+            it.fingerprint.is_some()
+                && file.could_be(it.created)
+                && Path::new(&it.file).parent() == file.path.parent()
         };
         let saved = self
             .unclaimed

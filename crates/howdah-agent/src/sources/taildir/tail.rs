@@ -5,7 +5,7 @@ use std::{
     io::{self, ErrorKind, Read, Seek, SeekFrom},
     os::unix::fs::MetadataExt,
     path::PathBuf,
-    time::{Duration, Instant},
+    time::{Duration, Instant, SystemTime},
 };
 
 use howdah_core::Result;
@@ -31,6 +31,7 @@ pub(super) struct Tail {
     pub group: usize,
     position: u64,
     fingerprint: Option<Fingerprint>,
+    created: Option<SystemTime>,
     file: Option<File>,
     seen: Stamp,
     /// How the file looked when it was last read to its end.
@@ -64,6 +65,7 @@ impl Tail {
             group,
             position,
             fingerprint,
+            created: None,
             file: None,
             seen: Stamp::default(),
             finished: None,
@@ -76,6 +78,7 @@ impl Tail {
 
     /// Takes in what a scan found under this file's inode.
     pub fn observe(&mut self, seen: Option<Seen>) {
+        let seen = seen.filter(|it| it.group.is_some() || it.could_be(self.created));
         let has_left = seen.as_ref().is_none_or(|it| it.group.is_none());
         if has_left && !self.has_left {
             self.active_at = Instant::now();
@@ -87,7 +90,7 @@ impl Tail {
             group,
         }) = seen
         {
-            self.path = path;
+            (self.path, self.created) = (path, metadata.created().ok());
             self.group = group.unwrap_or(self.group);
             self.seen = (metadata.mtime(), metadata.mtime_nsec(), metadata.len());
         }
@@ -125,6 +128,7 @@ impl Tail {
             file: self.path.to_string_lossy().into_owned(),
             fingerprint: self.fingerprint,
             group: Some(group.to_owned()),
+            created: self.created,
         }
     }
 
