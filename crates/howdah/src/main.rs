@@ -29,6 +29,7 @@ struct Cli {
 enum Command {
     Salesforce(Box<commands::salesforce::Args>),
     Camus(commands::camus::Args),
+    Agent(commands::agent::Args),
     Sync(commands::sync::Args),
     Fs(commands::fs::Args),
     Runs(commands::runs::Args),
@@ -43,6 +44,7 @@ fn main() -> ExitCode {
     match cli.command {
         Command::Salesforce(args) => commands::salesforce::run(&args),
         Command::Camus(args) => commands::camus::run(args),
+        Command::Agent(args) => commands::agent::run(args),
         Command::Sync(args) => commands::sync::run(&args),
         Command::Fs(args) => commands::fs::run(&args),
         Command::Runs(args) => commands::runs::run(args),

@@ -1,5 +1,6 @@
 //! One module for each command.
 
+pub mod agent;
 pub mod camus;
 pub mod completions;
 pub mod fs;

@@ -1,0 +1,127 @@
+//! `howdah agent`.
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use howdah_agent::{Daemon, Environment, Finding, Registry, Severity, Variables};
+use howdah_core::{Error, Result};
+use serde::Serialize;
+
+use crate::report;
+
+/// Run a Flume agent's configuration: sources, channels and sinks.
+#[derive(Debug, clap::Args)]
+#[command(after_help = "\
+Examples:
+  howdah agent -n a1 -f flume.conf --check
+  howdah agent -n a1 -f flume.conf -Dflume.monitoring.type=http -Dflume.monitoring.port=41414
+
+SIGHUP reloads the configuration. SIGTERM drains memory channels, then stops.")]
+pub struct Args {
+    /// The agent's name, with which its keys start
+    #[arg(short, long, required = true)]
+    name: Option<String>,
+
+    /// The properties file. Of several, a later one wins
+    #[arg(short = 'f', long, value_name = "FILE", required = true)]
+    conf_file: Vec<PathBuf>,
+
+    /// Report what is wrong with the configuration, and start nothing
+    #[arg(long, short_alias = 'd', aliases = ["dryrun", "dry-run"])]
+    check: bool,
+
+    /// Print the result of --check as JSON
+    #[arg(long, requires = "check")]
+    json: bool,
+
+    /// A system property, for ${sys:NAME} and flume.monitoring.*
+    #[arg(short = 'D', value_name = "NAME=VALUE")]
+    property: Vec<String>,
+
+    /// How often to look for a changed configuration
+    #[arg(short = 'i', long, value_name = "SECONDS", default_value_t = 30)]
+    poll_interval: u32,
+
+    /// Reload only on SIGHUP
+    #[arg(long)]
+    no_reload_conf: bool,
+
+    #[command(flatten)]
+    jvm: JvmFlags,
+}
+
+/// What `flume-ng` takes for its JVM, so that existing command lines go on working.
+#[derive(Debug, clap::Args)]
+struct JvmFlags {
+    /// Flume's conf folder. Accepted, and not read
+    #[arg(short, long, value_name = "FOLDER")]
+    conf: Option<PathBuf>,
+
+    #[arg(short = 'X', hide = true)]
+    jvm_option: Vec<String>,
+
+    #[arg(short = 'C', long, hide = true)]
+    classpath: Option<String>,
+
+    #[arg(long, hide = true)]
+    plugins_path: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Checked<'a> {
+    agent: &'a str,
+    starts: bool,
+    findings: &'a [Finding],
+}
+
+pub fn run(args: Args) -> ExitCode {
+    let property = |text: &String| {
+        let (name, value) = text.split_once('=').unwrap_or((text, ""));
+        (name.to_owned(), value.to_owned())
+    };
+    let polls = !args.no_reload_conf && args.poll_interval > 0;
+    let daemon = Daemon {
+        name: args.name.unwrap_or_default(),
+        files: args.conf_file,
+        variables: Variables::from_env(args.property.iter().map(property).collect()),
+        poll: polls.then(|| Duration::from_secs(args.poll_interval.into())),
+        registry: Registry::default(),
+    };
+    let environment = Environment::default();
+    let script = args.jvm.conf.map(|folder| folder.join("flume-env.sh"));
+    if let Some(script) = script.filter(|script| script.exists()) {
+        (environment.log)(&format!(
+            "{} is not run. Give its variables and -D options to howdah itself",
+            script.display()
+        ));
+    }
+    report::exit(match args.check {
+        true => check(&daemon, args.json),
+        false => daemon.run(environment),
+    })
+}
+
+fn check(daemon: &Daemon, json: bool) -> Result<()> {
+    let plan = daemon.plan()?;
+    let (agent, findings) = (daemon.name.as_str(), plan.findings());
+    let starts = plan.is_valid();
+    let has_mistakes = findings.iter().any(|it| it.severity != Severity::Note);
+    if json {
+        let checked = Checked {
+            agent,
+            starts,
+            findings,
+        };
+        report::print(serde_json::to_string(&checked).map_err(Error::failed)? + "\n")?;
+    } else {
+        let lines = findings.iter().map(|finding| format!("{finding}\n"));
+        let verdict = (!has_mistakes).then(|| format!("Agent {agent} is ready to start.\n"));
+        report::print(lines.chain(verdict).collect::<String>())?;
+    }
+    match (starts, has_mistakes) {
+        (true, false) => Ok(()),
+        (true, true) => Err(Error::usage(format!(
+            "agent {agent} would start, but not as its file says"
+        ))),
+        (false, _) => Err(Error::usage(format!("agent {agent} would not start"))),
+    }
+}
