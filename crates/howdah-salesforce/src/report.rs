@@ -40,6 +40,8 @@ pub struct ObjectReport {
     /// In an append-only dataset, every version counts.
     pub rows: u64,
     pub files: usize,
+    /// Files that no update has read yet, whose rows `rows` leaves out.
+    pub files_uncounted: usize,
     pub bytes: u64,
     #[serde(flatten)]
     pub tally: Tally,

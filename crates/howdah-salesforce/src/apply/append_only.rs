@@ -13,11 +13,13 @@ use crate::{
     tasks::{Append, Rewrite},
 };
 
-const TO_APPEND: usize = 0;
+const NEW: usize = 0;
 const RESTORED: usize = 1;
+/// From here on, the new versions of the rows of each data file.
+const SUCCESSORS: usize = 2;
 
-pub fn append(draft: &mut Draft, delta: &Delta, fetched: &[String], now: i64) -> Result<()> {
-    let (mut deltas, deletions) = sort_out(draft, delta, fetched)?;
+pub fn append(draft: &mut Draft, delta: &Delta, compared: &[String], now: i64) -> Result<()> {
+    let (mut deltas, deletions) = sort_out(draft, delta, compared)?;
     let (target, history) = (
         draft.final_target(Part::Data)?,
         draft.final_target(Part::History)?,
@@ -41,9 +43,14 @@ pub fn append(draft: &mut Draft, delta: &Delta, fetched: &[String], now: i64) ->
     let restored = Append::restored(std::mem::take(&mut deltas[RESTORED]), now, history);
     let files = draft.context.run_task(&restored)?;
     draft.files_mut(Part::History).extend(files);
-    let files = draft
-        .context
-        .run_task(&Append::all(std::mem::take(&mut deltas[TO_APPEND]), target))?;
+    let successors = draft.files(Part::Data).iter().zip(&deltas[SUCCESSORS..]);
+    let successors = successors.flat_map(|(file, delta)| {
+        let input = draft.input(Part::Data, file);
+        let pieces = delta.pieces(draft.limits.delta).into_iter();
+        pieces.map(move |piece| (input.clone(), piece))
+    });
+    let task = Append::versions(deltas[NEW].clone(), successors.collect(), target);
+    let files = draft.context.run_task(&task)?;
     draft.files_mut(Part::Data).extend(files);
     Ok(())
 }
@@ -52,7 +59,7 @@ pub fn append(draft: &mut Draft, delta: &Delta, fetched: &[String], now: i64) ->
 fn sort_out(
     draft: &mut Draft,
     delta: &Delta,
-    fetched: &[String],
+    compared: &[String],
 ) -> Result<(Vec<Delta>, Vec<Verdicts>)> {
     let (stores, limits) = (&draft.context.stores, draft.limits);
     let _memory = draft
@@ -66,10 +73,11 @@ fn sort_out(
         draft.rows()
     };
     let ledger = Ledger::new(&draft.scratch, stored + delta.rows(), &limits);
-    draft.mark(&ledger, fetched, wanted.as_ref())?;
-    ledger.add_delta(stores, delta, fetched)?;
+    draft.mark(&ledger, compared, wanted.as_ref())?;
+    ledger.add_delta(stores, delta, compared)?;
 
-    let mut router = Router::new(delta, 2, &draft.scratch, &limits);
+    let destinations = SUCCESSORS + draft.files(Part::Data).len();
+    let mut router = Router::new(delta, destinations, &draft.scratch, &limits);
     let mut deletions = VerdictWriter::new(draft.files(Part::Data), &draft.scratch, &limits);
     let tally = &mut draft.tally;
     ledger.join(stores, |group| {
@@ -80,11 +88,11 @@ fn sort_out(
             }
             return Ok(());
         };
-        let differs = group
-            .newest(Side::Stored)
-            .is_none_or(|stored| stored.fingerprint != upsert.fingerprint);
+        let stored = group.newest(Side::Stored);
+        let differs = stored.is_none_or(|stored| stored.fingerprint != upsert.fingerprint);
         if differs {
-            router.send(upsert.source, upsert.row, TO_APPEND)?;
+            let destination = stored.map_or(NEW, |stored| SUCCESSORS + stored.source as usize);
+            router.send(upsert.source, upsert.row, destination)?;
         }
         if group.is_buried() {
             router.send(upsert.source, upsert.row, RESTORED)?;

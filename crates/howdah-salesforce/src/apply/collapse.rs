@@ -63,7 +63,11 @@ pub fn collapse(draft: &mut Draft, now: i64, is_last: bool) -> Result<u64> {
         draft.files_mut(Part::Data).extend(receipt.files);
         draft.files_mut(Part::History).extend(receipt.history);
     }
-    draft.dataset.state.settings.mode = Mode::Mirror;
+    let state = &mut draft.dataset.state;
+    if state.settings.mode == Mode::Append {
+        // Its sweeps went by stamps, which vouch for no value that salesforce2hadoop wrote.
+        (state.settings.mode, state.swept) = (Mode::Mirror, None);
+    }
     Ok(ids)
 }
 

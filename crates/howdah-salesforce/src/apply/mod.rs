@@ -13,12 +13,13 @@ use crate::{
     rows::{delta::Delta, id_index::Wanted},
 };
 
-/// `fetched` names the upserts' columns, and `now` is the server's time in milliseconds.
-pub fn apply(draft: &mut Draft, delta: &Delta, fetched: &[String], now: i64) -> Result<()> {
+/// An append-only dataset gains the rows that differ in a `compared` column. `now` is the server's
+/// time in milliseconds.
+pub fn apply(draft: &mut Draft, delta: &Delta, compared: &[String], now: i64) -> Result<()> {
     match draft.mode() {
         _ if delta.rows() == 0 => Ok(()),
         Mode::Mirror => mirror::merge(draft, delta, now),
-        Mode::Append => append_only::append(draft, delta, fetched, now),
+        Mode::Append => append_only::append(draft, delta, compared, now),
     }
 }
 

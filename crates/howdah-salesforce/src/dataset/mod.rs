@@ -259,6 +259,7 @@ impl Dataset {
             mode: Some(state.settings.mode),
             rows: rows_of(&state.files),
             files: state.files.len(),
+            files_uncounted: state.files.iter().filter(|file| file.ids.is_none()).count(),
             bytes: bytes_of(&state.files),
             last_sweep: state.swept,
             watermark: state.watermark,

@@ -9,6 +9,7 @@ use crate::{
     ObjectReport, Options, Outcome, Report,
     apply::collapse,
     dataset::{Damage, Dataset, Draft, Fold, Site},
+    org::{Exclusions, patterns_for},
 };
 
 /// Turns each dataset into a mirror, takes in any foreign files, and joins the small ones.
@@ -36,6 +37,8 @@ fn compact_one(
     let site = Site::claim(context, &root)?;
     let mut dataset = site.dataset()?.ok_or_else(|| lake.no_dataset(name))?;
     dataset.state.adjust(options)?;
+    Exclusions::new(&patterns_for(name, &options.exclude_columns)?)?
+        .require_absent_from(&dataset.schema)?;
     let Damage { missing, foreign } = dataset.reconcile()?;
     Damage {
         missing,

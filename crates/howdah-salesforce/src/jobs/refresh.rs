@@ -198,9 +198,10 @@ impl Refresh<'_> {
         draft.tally.fetched += fetched;
 
         let is_unproven = draft.dataset.state.watermark.is_none();
+        let was_compacted = draft.mode() == Mode::Mirror && draft.dataset.state.swept.is_none();
         let needed = [
-            (self.options.full || start.is_none() && !self.stamps_suffice(draft, columns))
-                .then_some(Depth::Values),
+            (self.options.full || was_compacted).then_some(Depth::Values),
+            (start.is_none() && !self.stamps_suffice(draft, columns)).then_some(Depth::Values),
             (is_unproven || start.is_none() || horizon.has_gap || !columns.unread.is_empty())
                 .then_some(Depth::Formulas),
             self.repair.map(|depth| depth.max(Depth::Formulas)),
@@ -219,10 +220,11 @@ impl Refresh<'_> {
         }
 
         let (rows, before) = (draft.rows(), draft.dataset.state.clone());
+        let compared = self.sweep_of(draft, columns, needed).significant();
         apply(
             draft,
             &delta.delta()?,
-            &columns.fetched_names(),
+            &compared,
             horizon.now.as_millisecond(),
         )?;
         // An append-only dataset loses no row until it is compacted.
@@ -276,6 +278,20 @@ impl Refresh<'_> {
         last.is_none_or(|last| now.duration_since(last).abs() >= every - every / 48)
     }
 
+    fn sweep_of<'s>(
+        &'s self,
+        draft: &'s Draft,
+        columns: &'s Columns,
+        needed: Option<Depth>,
+    ) -> Sweep<'s> {
+        Sweep {
+            feed: self.feed,
+            draft,
+            columns,
+            depth: needed.unwrap_or(Depth::Formulas),
+        }
+    }
+
     /// False if the sweep was only due, not `needed`, and the quota does not allow it.
     fn sweep(
         &self,
@@ -285,12 +301,7 @@ impl Refresh<'_> {
         delta: &DeltaWriter,
         now: Timestamp,
     ) -> ApiResult<bool> {
-        let sweep = Sweep {
-            feed: self.feed,
-            draft,
-            columns,
-            depth: needed.unwrap_or(Depth::Formulas),
-        };
+        let sweep = self.sweep_of(draft, columns, needed);
         if needed.is_none() && !sweep.is_affordable() {
             return Ok(false);
         }

@@ -64,15 +64,7 @@ impl Drift<'_> {
                     .remedy("Leave it out"),
             );
         }
-        if let Some(field) = self
-            .stored
-            .fields()
-            .iter()
-            .find(|field| self.excluded.covers(field.name()))
-        {
-            return Err(Error::usage(format!("the dataset already has the column {}", field.name()))
-                .remedy("To keep it out of the lake, delete the dataset and run `init` with --exclude-columns"));
-        }
+        self.excluded.require_absent_from(self.stored)?;
         let grown = match self.declared {
             Some(declared) => with_new(
                 self.stored,
@@ -175,6 +167,16 @@ impl Columns {
             .iter()
             .map(|field| field.name().clone())
             .collect()
+    }
+
+    /// Whether a difference in this column makes a new version in an append-only dataset. A formula
+    /// moves by itself, and salesforce2hadoop spelt three kinds of value in its own way.
+    pub fn tells_versions_apart(&self, object: &ObjectInfo, name: &str) -> bool {
+        use FieldKind::{Any, Json, Location};
+        self.unread.iter().any(|unread| unread == name)
+            || object.field(name).is_some_and(|field| {
+                !field.calculated && !matches!(field.kind, Any | Json | Location)
+            })
     }
 }
 

@@ -1,5 +1,6 @@
 //! The columns that must not reach the lake.
 
+use arrow_schema::Schema;
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use howdah_core::{Error, Result};
 
@@ -33,6 +34,15 @@ impl Exclusions {
         let whole = PARTS.iter().find_map(|part| column.strip_suffix(part));
         let as_part = whole.is_some_and(|stem| self.matches(&format!("{stem}__c")));
         self.matches(column) || as_part
+    }
+
+    /// No run takes a column out of a dataset.
+    pub fn require_absent_from(&self, stored: &Schema) -> Result<()> {
+        let mut names = stored.fields().iter().map(|field| field.name());
+        names.find(|name| self.covers(name)).map_or(Ok(()), |name| {
+            Err(Error::usage(format!("the dataset already has the column {name}"))
+                .remedy("To keep it out of the lake, delete the dataset and run `init` with --exclude-columns"))
+        })
     }
 
     /// Whether a location field would show a part that is left out.

@@ -45,16 +45,25 @@ pub struct Sweep<'a> {
 }
 
 impl Sweep<'_> {
+    /// The columns in which a difference is worth writing a row for.
+    pub fn significant(&self) -> Vec<String> {
+        let mut names = self.columns.fetched_names();
+        if self.draft.mode() == Mode::Append && self.depth != Depth::Values {
+            names.retain(|name| self.columns.tells_versions_apart(self.feed.object, name));
+        }
+        names
+    }
+
     fn compared(&self) -> Vec<String> {
         let object = self.feed.object;
         // Where an edit need not move the cursor, only the values can show it.
         let all = self.depth == Depth::Values || !self.feed.has_exact_cursor();
         let changes_silently = |name: &String| {
             self.columns.unread.contains(name)
-                || name == "IsArchived"
+                || self.draft.mode() == Mode::Mirror && name == "IsArchived"
                 || object.field(name).is_some_and(|field| field.calculated)
         };
-        let mut names = self.columns.fetched_names();
+        let mut names = self.significant();
         names.retain(|name| {
             let is_cursor = object
                 .cursor()

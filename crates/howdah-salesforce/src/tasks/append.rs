@@ -9,6 +9,7 @@ use super::merge::Loaded;
 use crate::rows::{
     delta::{Delta, batches},
     history::{self, Change},
+    input::{Input, READER_MEMORY},
     output::{FileEntry, Output, Target},
 };
 
@@ -24,6 +25,8 @@ pub struct Append {
 pub enum Rows {
     /// All, and they name each Id once.
     All,
+    /// All, and also these new versions, each piece with the file that holds its rows' last ones.
+    WithSuccessors(Vec<(Input, Delta)>),
     /// The last of each Id, unless a merge found that Id in a file.
     Unmatched(Vec<Matched>),
     /// All, to the history, as having come back at this time.
@@ -35,6 +38,14 @@ impl Append {
         Self {
             delta,
             rows: Rows::All,
+            target,
+        }
+    }
+
+    pub fn versions(new: Delta, successors: Vec<(Input, Delta)>, target: Target) -> Self {
+        Self {
+            delta: new,
+            rows: Rows::WithSuccessors(successors),
             target,
         }
     }
@@ -70,7 +81,14 @@ impl Task for Append {
                 .max()
                 .unwrap_or(0),
         };
-        2 * loaded + self.target.output_memory()
+        let carried = match &self.rows {
+            Rows::WithSuccessors(pieces) => pieces
+                .iter()
+                .map(|(_, piece)| 2 * piece.weight() + READER_MEMORY)
+                .max(),
+            _ => None,
+        };
+        carried.unwrap_or(0).max(2 * loaded) + self.target.output_memory()
     }
 
     fn run(&self, context: &Context) -> Result<Vec<FileEntry>> {
@@ -80,6 +98,15 @@ impl Task for Append {
                 Loaded::read(&context.stores, &self.delta)?.into_changes(output.schema())?;
             output.write(&changes.inserts(matched)?)?;
             return output.finish();
+        }
+        if let Rows::WithSuccessors(pieces) = &self.rows {
+            for (input, piece) in pieces {
+                let mut loaded = Loaded::read(&context.stores, piece)?;
+                loaded.carry_over(input, &input.open(&context.stores)?, output.schema())?;
+                for batch in &loaded.upserts {
+                    output.write(batch)?;
+                }
+            }
         }
         for extent in &self.delta.upserts {
             for batch in batches(&context.stores, extent)? {

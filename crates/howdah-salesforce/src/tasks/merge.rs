@@ -126,7 +126,7 @@ type DeletedAt = HashMap<String, i64>;
 
 /// A delta in memory.
 pub(super) struct Loaded {
-    upserts: Vec<RecordBatch>,
+    pub upserts: Vec<RecordBatch>,
     deleted_at: DeletedAt,
 }
 
@@ -161,7 +161,7 @@ impl Loaded {
     }
 
     /// Gives the upserts the file's values in the columns that the org no longer shows.
-    fn carry_over(&mut self, input: &Input, file: &DataFile, schema: &SchemaRef) -> Result<()> {
+    pub fn carry_over(&mut self, input: &Input, file: &DataFile, schema: &SchemaRef) -> Result<()> {
         let Some(fetched) = self.upserts.first().map(RecordBatch::schema) else {
             return Ok(());
         };

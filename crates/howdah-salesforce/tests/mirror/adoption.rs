@@ -1,8 +1,8 @@
 //! Datasets that salesforce2hadoop wrote.
 
 use howdah_faults::visible_files;
-use howdah_salesforce::{Mode, Outcome};
-use howdah_sim::salesforce::{DEMO_WSDL, Field, Kind, Org};
+use howdah_salesforce::{Mode, Outcome, Selection, status};
+use howdah_sim::salesforce::{DEMO_WSDL, Field, Kind, Org, Value};
 
 use crate::{
     lab::*,
@@ -136,6 +136,98 @@ fn a_row_that_comes_back_unchanged_is_restored_and_not_appended() {
     assert_eq!(changes_in_history(&lab), ["deleted", "restored"]);
     lab.ok(Job::Compact, CONTACT);
     lab.assert_mirrors(CONTACT);
+}
+
+#[test]
+fn a_formula_or_archiving_appends_no_row_unless_full_is_given() {
+    const SHIPMENT: &str = "Shipment__c";
+    let mut lab = Lab::new();
+    let tasks = lab.seed("Task", 2);
+    lab.old_tool_imports("Task", None);
+    lab.change(|org| org.archive("Task", &tasks[0]));
+    assert_eq!(lab.ok(Job::Update, "Task").rows, 2);
+
+    let ids = lab.seed(SHIPMENT, 20);
+    // This one is read again, within the overlap.
+    lab.change(|org| org.edit(SHIPMENT, &ids[0]));
+    lab.old_tool_imports(SHIPMENT, None);
+    for _ in 0..2 {
+        lab.change(|org| org.recalculate(SHIPMENT));
+        lab.advance(DAY);
+        let report = lab.ok(Job::Update, SHIPMENT);
+        assert_eq!((report.swept, report.rows), (true, 20));
+    }
+    lab.options.full = true;
+    assert!(lab.ok(Job::Update, SHIPMENT).rows > 20);
+}
+
+#[test]
+fn the_old_tools_spelling_appends_no_row_and_is_replaced_after_compact() {
+    const HISTORY: &str = "AccountHistory";
+    let lab = Lab::new();
+    let dump = [("NewValue", "java.util.GregorianCalendar[time=?]".into())];
+    let id = lab.change(|org| org.insert(HISTORY, &dump));
+    lab.old_tool_imports(HISTORY, None);
+    lab.change(|org| org.set_silently(HISTORY, &id, &[("NewValue", Value::Date(19_782))]));
+    lab.advance(HOUR);
+    assert_eq!(lab.ok(Job::Update, HISTORY).rows, 1);
+    assert_eq!(lab.ok(Job::Verify, HISTORY).outcome, Outcome::Matches);
+
+    lab.ok(Job::Compact, HISTORY);
+    lab.update_and_check(HISTORY);
+}
+
+#[test]
+fn the_first_update_after_compact_compares_every_value() {
+    let (lab, ids) = old_dataset();
+    // As in a column that the old tool added, and never filled for this row.
+    lab.change(|org| org.set_silently(CONTACT, &ids[4], &[("LastName", "quiet".into())]));
+    assert_eq!(lab.ok(Job::Update, CONTACT).rows, 7);
+    lab.ok(Job::Compact, CONTACT);
+    assert_eq!(lab.update_and_check(CONTACT).tally.updated, 1);
+    assert!(!lab.ok(Job::Update, CONTACT).swept);
+}
+
+#[test]
+fn an_appended_version_keeps_the_values_of_a_hidden_field() {
+    for memory in [None, Some(20_000)] {
+        let (mut lab, ids) = old_dataset();
+        lab.memory = memory;
+        let names = column(&lab.change(|org| org.rows(CONTACT)), "LastName");
+        lab.change(|org| org.set_field_hidden(CONTACT, "LastName", true));
+        for email in ["one@example.com", "two@example.com"] {
+            for id in &ids {
+                lab.change(|org| org.update(CONTACT, id, &[("Email", email.into())]));
+            }
+            assert_eq!(lab.ok(Job::Update, CONTACT).tally.updated, 6);
+        }
+        lab.ok(Job::Compact, CONTACT);
+        lab.assert_mirrors(CONTACT);
+        assert_eq!(column(&lab.rows(CONTACT), "LastName"), names);
+    }
+}
+
+#[test]
+fn status_says_that_it_has_not_counted_the_old_tools_rows() {
+    let (lab, _) = old_dataset();
+    let counts = || {
+        let context = lab.world.context();
+        let report = status(&context, &lake(&context), &Selection::default(), None);
+        let object = report.unwrap().objects.remove(0);
+        (object.rows, object.files_uncounted)
+    };
+    assert_eq!(counts(), (0, 2));
+    lab.ok(Job::Update, CONTACT);
+    assert_eq!(counts(), (7, 0));
+}
+
+#[test]
+fn compact_refuses_to_pretend_that_it_left_a_column_out() {
+    let (mut lab, _) = old_dataset();
+    let files = lab.files(CONTACT);
+    lab.options.exclude_columns = vec!["Contact.Email".into()];
+    lab.fails(Job::Compact, CONTACT, "already has the column Email");
+    assert_eq!(lab.files(CONTACT), files);
 }
 
 #[test]

@@ -20,7 +20,10 @@ pub enum Summary {
 
 type Column = (&'static str, fn(&ObjectReport) -> String);
 
-const ROWS: Column = ("ROWS", |object| object.rows.to_string());
+const ROWS: Column = ("ROWS", |object| match object.files_uncounted {
+    0 => object.rows.to_string(),
+    _ => "unknown".to_owned(),
+});
 const INSERTED: Column = ("INSERTED", |object| object.tally.inserted.to_string());
 const UPDATED: Column = ("UPDATED", |object| object.tally.updated.to_string());
 const DELETED: Column = ("DELETED", |object| object.tally.deleted.to_string());
