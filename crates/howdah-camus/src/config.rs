@@ -36,8 +36,10 @@ impl Options {
     }
 
     pub fn from_yaml(text: &str) -> Result<Self> {
-        let file: Option<File> =
-            serde_saphyr::from_str(text).map_err(|error| Error::usage(error.without_snippet()))?;
+        let file: Option<File> = serde_saphyr::from_str(text).map_err(|error| {
+            Error::usage(error.without_snippet())
+                .remedy("Write YAML, such as `window: 3`, a key to a line")
+        })?;
         let file = file.unwrap_or_default();
         let list = |names: Option<Names>| names.map(Names::into_list);
         let topics = file.topics.as_ref().map(|topics| {
