@@ -10,6 +10,18 @@ use serde::{
 use serde_json::{Deserializer, value::RawValue};
 
 const MAX_DEPTH: usize = 128;
+/// Ends a string, a number or a word. UTF-8 never has this byte.
+const END: u8 = 0xff;
+/// A whole number up to this long is spelt out.
+pub(super) const MAX_PLAIN_DIGITS: usize = 40;
+
+/// Appends a value that is its own canonical form: a string without escapes, or a number that is
+/// only digits, and not too many.
+#[inline]
+pub(super) fn write_plain(value: &[u8], out: &mut Vec<u8>) {
+    out.extend_from_slice(value);
+    out.push(END);
+}
 
 /// Appends the canonical form of `value`, which is valid JSON with no space around it.
 #[inline]
@@ -19,7 +31,7 @@ pub(super) fn write_value(value: &str, out: &mut Vec<u8>) -> Result<()> {
 
 fn write_nested(value: &str, out: &mut Vec<u8>, depth: usize) -> Result<()> {
     match value.as_bytes().first() {
-        Some(b'"') => write_text(b'"', &unescape(value), out),
+        Some(b'"') => write_text(&unescape(value), out),
         Some(b'-' | b'0'..=b'9') => write_number(value, out),
         Some(b'[' | b'{') if depth == MAX_DEPTH => {
             return Err(Error::bad_data(format!(
@@ -42,53 +54,45 @@ fn write_nested(value: &str, out: &mut Vec<u8>, depth: usize) -> Result<()> {
             });
             out.push(b'{');
             for (name, value) in members {
-                write_text(b'"', &name, out);
+                write_text(&name, out);
                 write_nested(value, out, depth + 1)?;
             }
             out.push(b'}');
         }
-        letter => out.extend(letter),
+        _ => write_plain(value.as_bytes(), out),
     }
     Ok(())
 }
 
-#[inline]
-fn write_text(tag: u8, text: &[u8], out: &mut Vec<u8>) {
-    let [a, b, c, d] = (text.len() as u32).to_le_bytes();
-    out.extend_from_slice(&[tag, a, b, c, d]);
+fn write_text(text: &[u8], out: &mut Vec<u8>) {
+    out.push(b'"');
     out.extend_from_slice(text);
+    write_plain(b"\"", out);
 }
 
-/// The sign, the digits without zeros at either end, and the power of ten: exact at any length.
-#[inline]
+/// The digits without zeros at either end, then the power of ten: exact at any length.
 fn write_number(number: &str, out: &mut Vec<u8>) {
-    let (sign, unsigned) = number
-        .strip_prefix('-')
-        .map_or((b'+', number), |rest| (b'-', rest));
-    let (digits, exponent) = if unsigned.bytes().all(|byte| byte.is_ascii_digit()) {
-        (Cow::from(unsigned.as_bytes()), 0)
-    } else {
-        let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
-        let Ok(exponent) = exponent.parse::<i32>() else {
-            return write_text(b'e', number.as_bytes(), out);
-        };
-        let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
-        let digits = [whole, fraction].concat().into_bytes();
-        (
-            Cow::from(digits),
-            i64::from(exponent) - fraction.len() as i64,
-        )
+    let unsigned = number.trim_start_matches('-');
+    let (mantissa, exponent) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
+    let Ok(exponent) = exponent.parse::<i32>() else {
+        return write_plain(number.as_bytes(), out);
     };
-    let counts = |digit: &u8| *digit != b'0';
-    match (
-        digits.iter().position(counts),
-        digits.iter().rposition(counts),
-    ) {
-        (Some(first), Some(last)) => {
-            write_text(sign, &digits[first..=last], out);
-            out.extend_from_slice(&(exponent + (digits.len() - 1 - last) as i64).to_le_bytes());
+    let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
+    let padded = [whole, fraction].concat();
+    let padded = padded.trim_start_matches('0');
+    let digits = padded.trim_end_matches('0');
+    if digits.is_empty() {
+        return write_plain(b"0", out);
+    }
+    let exponent =
+        i64::from(exponent) - fraction.len() as i64 + (padded.len() - digits.len()) as i64;
+    out.extend(number.starts_with('-').then_some(b'-'));
+    out.extend_from_slice(digits.as_bytes());
+    match usize::try_from(exponent) {
+        Ok(zeros) if digits.len() + zeros <= MAX_PLAIN_DIGITS => {
+            write_plain(&[b'0'; MAX_PLAIN_DIGITS][..zeros], out)
         }
-        _ => out.push(b'0'),
+        _ => write_plain(format!("e{exponent}").as_bytes(), out),
     }
 }
 

@@ -7,7 +7,7 @@ use std::{collections::HashMap, ops::Range};
 
 use howdah_core::Result;
 
-use canonical::{each_member, span, write_value};
+use canonical::{each_member, span, write_plain, write_value};
 use shapes::Shapes;
 
 const MAX_SAMPLED_KEYS: usize = 100;
@@ -25,11 +25,18 @@ pub(crate) enum Identity<'a> {
     },
 }
 
+/// Where a line has a dimension's value; empty if it has none.
+#[derive(Clone, Default)]
+struct Value {
+    range: Range<usize>,
+    /// Known to be its own canonical form.
+    is_plain: bool,
+}
+
 pub(crate) struct Identifier {
     dimensions: HashMap<Vec<u8>, usize>,
     shapes: Shapes,
-    /// Where the current line has each dimension's value; empty if it has none.
-    values: Vec<Range<usize>>,
+    values: Vec<Value>,
     canonical: Vec<u8>,
     /// Whether any record so far had each dimension, if only as null.
     pub seen: Vec<bool>,
@@ -44,7 +51,7 @@ impl Identifier {
                 .zip(0..)
                 .collect(),
             shapes: Shapes::default(),
-            values: vec![0..0; dimensions.len()],
+            values: vec![Value::default(); dimensions.len()],
             canonical: Vec::new(),
             seen: vec![false; dimensions.len()],
             sample: None,
@@ -56,15 +63,20 @@ impl Identifier {
         let Ok(line) = simdutf8::basic::from_utf8(line) else {
             return Ok(Identity::NotJson);
         };
-        self.values.fill(0..0);
+        self.values.fill(Value::default());
         let known = self.shapes.read(line.as_bytes(), &mut self.values);
         let Some(keys) = known.or_else(|| self.parse(line)) else {
             return Ok(Identity::NotJson);
         };
         self.canonical.clear();
         let mut any_value = false;
-        for (range, seen) in self.values.iter().zip(&mut self.seen) {
+        for (Value { range, is_plain }, seen) in self.values.iter().zip(&mut self.seen) {
             *seen |= !range.is_empty();
+            if *is_plain {
+                any_value = true;
+                write_plain(&line.as_bytes()[range.clone()], &mut self.canonical);
+                continue;
+            }
             let value = if range.is_empty() {
                 "null"
             } else {
@@ -83,7 +95,7 @@ impl Identifier {
 
     /// The general way, which also teaches the quick one. Returns the number of distinct keys.
     fn parse(&mut self, line: &str) -> Option<usize> {
-        self.values.fill(0..0);
+        self.values.fill(Value::default());
         if !line.trim_ascii_start().starts_with('{') {
             return serde_json::from_str::<serde::de::IgnoredAny>(line)
                 .ok()
@@ -100,7 +112,7 @@ impl Identifier {
             lesson.member(&line.as_bytes()[end..value.start], name_hash, dimension);
             end = value.end;
             if let Some(dimension) = dimension {
-                self.values[dimension] = value;
+                self.values[dimension].range = value;
             }
             names.push(name_hash);
             if let Some(sample) = sample.as_mut().filter(|all| all.len() < MAX_SAMPLED_KEYS) {
@@ -134,7 +146,10 @@ mod tests {
     }
 
     fn key(line: &str) -> Option<Vec<u8>> {
-        identify(&mut fresh(), line.as_bytes()).unwrap().1
+        let mut identifier = fresh();
+        let [general, quick] = [(); 2].map(|()| identify(&mut identifier, line.as_bytes()));
+        assert_eq!(general, quick, "{line}");
+        general.unwrap().1
     }
 
     #[test]
@@ -149,6 +164,8 @@ mod tests {
             &["9007199254740993"],
             &["123456789012345678901234567890123456789012"],
             &["123456789012345678901234567890123456789013"],
+            &["1e39", "1000000000000000000000000000000000000000"],
+            &["1e40", "10000000000000000000000000000000000000000"],
             &["0.10000000000000000001"],
             &["0.1"],
             &["1e99999999999999999999"],
@@ -211,6 +228,7 @@ mod tests {
             r#"{"a":1234567890,"b":"some longer text","c":-1.5e+3,"d":true,"e":null}"#,
             r#"{"b": "x\n\u00e9\"", "a": 0, "f": {"g": [1, "}"]}, "d": false} "#,
             r#"{"a":10,"c":"é","a very long key that goes on and on":0.25}"#,
+            r#"{"a key of middling length":7,"b":""}"#,
             "{}",
         ];
         let alphabet = b"{}[]\":,\\ \t\x01\xffabcdeEu019-+.ntf";

@@ -5,9 +5,11 @@
 //! to check. Any chain of an opening gap, middle gaps and a closing one is valid JSON, so this
 //! accepts nothing that the general parser would refuse. What it does not know, it hands back.
 
-use std::{collections::HashMap, ops::Range};
+use std::collections::HashMap;
 
 use serde::de::IgnoredAny;
+
+use super::{Value, canonical::MAX_PLAIN_DIGITS};
 
 const MAX_GAPS: usize = 4096;
 const MAX_GAP_LENGTH: usize = 256;
@@ -35,7 +37,16 @@ impl Gap {
             return rest.starts_with(&self.text);
         };
         u128::from_le_bytes(*head) & self.mask == self.head
-            && (self.text.len() <= head.len() || rest.starts_with(&self.text))
+            && (self.text.len() <= head.len() || self.tail_matches(rest))
+    }
+
+    /// For a gap longer than its head.
+    #[inline]
+    fn tail_matches(&self, rest: &[u8]) -> bool {
+        match rest.get(..self.text.len()) {
+            Some(found) if found.len() <= 32 => found.last_chunk::<16>() == self.text.last_chunk(),
+            found => found == Some(&self.text),
+        }
     }
 }
 
@@ -62,7 +73,7 @@ impl Default for Shapes {
 
 impl Shapes {
     /// Notes where the dimensions' values are, and returns the number of keys. The line is UTF-8.
-    pub fn read(&mut self, line: &[u8], values: &mut [Range<usize>]) -> Option<usize> {
+    pub fn read(&mut self, line: &[u8], values: &mut [Value]) -> Option<usize> {
         self.record += 1;
         let (mut gap, mut at, mut keys) = (&self.gaps[START], 0, 0);
         loop {
@@ -78,9 +89,13 @@ impl Shapes {
             };
             let previous = std::mem::replace(&mut self.last_record[name], self.record);
             keys += usize::from(previous != self.record);
-            let end = value_end(line, at)?;
+            let plain_end = plain_value_end(line, at);
+            let end = plain_end.or_else(|| any_value_end(line, at))?;
             if let Some(dimension) = gap.dimension {
-                values[dimension] = at..end;
+                values[dimension] = Value {
+                    range: at..end,
+                    is_plain: plain_end.is_some(),
+                };
             }
             at = end;
         }
@@ -146,21 +161,21 @@ impl Lesson<'_> {
     }
 }
 
-/// Where the valid value that starts at `at` ends.
+/// Where the value that starts at `at` ends, if it is its own canonical form.
 #[inline]
-fn value_end(line: &[u8], at: usize) -> Option<usize> {
-    let quick = match line.get(at)? {
+fn plain_value_end(line: &[u8], at: usize) -> Option<usize> {
+    match line.get(at)? {
         b'"' => {
             let end = find(line, at + 1, ends_plain_text);
             (line.get(end) == Some(&b'"')).then_some(end + 1)
         }
         b'1'..=b'9' => {
             let end = find(line, at, is_no_digit);
-            (!matches!(line.get(end), Some(b'.' | b'e' | b'E'))).then_some(end)
+            let goes_on = matches!(line.get(end), Some(b'.' | b'e' | b'E'));
+            (!goes_on && end - at <= MAX_PLAIN_DIGITS).then_some(end)
         }
         _ => None,
-    };
-    quick.or_else(|| any_value_end(line, at))
+    }
 }
 
 #[inline(never)]

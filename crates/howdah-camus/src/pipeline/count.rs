@@ -19,6 +19,7 @@ const BYTES_PER_BUCKET: u64 = 4 << 20;
 const MAX_BUCKETS: u64 = 1024;
 /// Each bucket's receipt has counts for each file, and the coordinator holds them all.
 const MAX_BUCKETS_TIMES_FILES: u64 = 1 << 18;
+const MIN_BUCKETS_TO_SAMPLE: usize = 4;
 const MIN_TABLE_KEYS: u64 = 16;
 
 fn buckets(work: &Work<'_>) -> usize {
@@ -46,26 +47,45 @@ impl Pipeline<'_> {
             |work| self.scan_tasks(work),
             |work, scans| Ok((work, scans)),
         );
+        // Only the counts tell which cluster is best. So one bucket of a large hour gives a guess,
+        // and the keys are resolved again only if all of them together prove it wrong.
+        let guessed = self.run_stage(
+            "Sampling",
+            threads,
+            scanned,
+            |(work, scans)| {
+                let sampled = usize::from(buckets(work) >= MIN_BUCKETS_TO_SAMPLE);
+                self.resolve_tasks(work, scans, 0).take(sampled).collect()
+            },
+            |(work, scans), passes| Ok(census(work, scans, 0, passes)),
+        );
         let counted = self.run_stage(
             "Comparing",
             threads,
-            scanned,
-            |(work, scans)| self.resolve_tasks(work, scans, 0),
-            |(work, scans), passes| Ok(census(work, scans, 0, passes)),
+            guessed,
+            |(work, sample)| {
+                self.resolve_tasks(work, &sample.scans, sample.best_cluster(self.mode))
+                    .collect()
+            },
+            |(work, sample), passes| {
+                let guess = sample.best_cluster(self.mode);
+                Ok(census(work, sample.scans, guess, passes))
+            },
         );
-        // Only the counts tell which cluster is best. If it is not the first, the keys are resolved
-        // again, which costs a tenth of what reading did.
+        let better = |census: &Census<'_>| {
+            Some(census.best_cluster(self.mode)).filter(|best| *best != census.preferred)
+        };
         self.run_stage(
             "Choosing",
             threads,
             counted,
-            |(work, first)| match first.best_cluster(self.mode) {
-                0 => Vec::new(),
-                best => self.resolve_tasks(work, &first.scans, best),
+            |(work, first)| match better(first) {
+                None => Vec::new(),
+                Some(best) => self.resolve_tasks(work, &first.scans, best).collect(),
             },
-            |(work, first), passes| match first.best_cluster(self.mode) {
-                0 => Ok((work, first)),
-                best => Ok(census(work, first.scans, best, passes)),
+            |(work, first), passes| match better(&first) {
+                None => Ok((work, first)),
+                Some(best) => Ok(census(work, first.scans, best, passes)),
             },
         )
     }
@@ -89,7 +109,7 @@ impl Pipeline<'_> {
         work: &Work<'_>,
         scans: &[Scanned],
         preferred: usize,
-    ) -> Vec<ResolveTask> {
+    ) -> impl Iterator<Item = ResolveTask> {
         let (clusters, buckets) = (work.hour.clusters(), buckets(work));
         let files = work
             .hour
@@ -109,7 +129,7 @@ impl Pipeline<'_> {
         let records: u64 = files.iter().map(|file| file.records).sum();
         let wanted = records / buckets as u64 * 9 / 8;
         let room = self.context.memory.usable() / 2 / ResolveTask::bytes_per_key(clusters + 1);
-        let task = |bucket| ResolveTask {
+        let task = move |bucket| ResolveTask {
             files: files.clone(),
             holders: clusters + 1,
             preferred,
@@ -119,6 +139,6 @@ impl Pipeline<'_> {
             scratch: work.scratch.to_string(),
             writer_memory: work.scratch.capabilities().writer_memory,
         };
-        (0..buckets).map(task).collect()
+        (0..buckets).map(task)
     }
 }

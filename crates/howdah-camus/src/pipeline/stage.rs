@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use howdah_core::{Result, try_parallel_map};
+use howdah_core::{Error, Result, parallel_map, try_parallel_map};
 use howdah_store::{Access, Changes, Location, Origin, Ownership};
-use howdah_sync::copy::{Copied, CopyOptions, CopyTask};
+use howdah_sync::copy::{Copied, CopyOptions, CopyTask, StagedCopy};
 
 use super::{Pipeline, Work};
 use crate::{
@@ -40,32 +40,77 @@ struct Wanted {
     path: String,
 }
 
+type Planned<'a> = (&'a Work<'a>, Census<'a>, Plan);
+
+/// Some of an hour's new files. A dry run has only their size.
+#[derive(Default)]
+struct Part {
+    files: Vec<NewFile>,
+    bytes: u64,
+}
+
 impl Pipeline<'_> {
-    pub(super) fn stage_files(
+    pub(super) fn stage_files<'a>(
         &self,
-        hours: Vec<Result<(&Work<'_>, Census<'_>)>>,
+        hours: Vec<Result<(&'a Work<'a>, Census<'a>)>>,
     ) -> Vec<Result<Staged>> {
-        let planned = hours.into_iter().map(|hour| {
-            let (work, census) = hour?;
-            let plan = census.plan(self.mode)?;
-            Ok((work, census, plan))
+        let plan = |(work, census): (_, Census<'a>)| {
+            census.plan(self.mode).map(|plan| (work, census, plan))
+        };
+        let planned: Vec<_> = hours.into_iter().map(|hour| hour.and_then(plan)).collect();
+        // Side by side, because the one waits for the stores while the other keeps the cores busy.
+        let kinds = [Content::Survivors, Content::Whole];
+        let parts = parallel_map(self.context.threads, kinds, |content| {
+            self.stage_part(&planned, content)
+        });
+        let mut parts: Vec<_> = parts.into_iter().map(Vec::into_iter).collect();
+        let join = |hour: Result<Planned<'_>>| {
+            let own: Vec<_> = parts.iter_mut().filter_map(Iterator::next).collect();
+            let (
+                ..,
+                Plan {
+                    retire, mut report, ..
+                },
+            ) = hour?;
+            let mut files = Vec::new();
+            for part in own {
+                let part = part?;
+                files.extend(part.files);
+                report.bytes_copied += part.bytes;
+            }
+            Ok(Staged {
+                files,
+                retire: retire.into_iter().collect(),
+                report,
+            })
+        };
+        planned.into_iter().map(join).collect()
+    }
+
+    /// Stages the outputs that have this kind of content.
+    fn stage_part(&self, hours: &[Result<Planned<'_>>], content: Content) -> Vec<Result<Part>> {
+        let chosen = hours.iter().map(|hour| {
+            let (work, census, plan) = hour.as_ref().map_err(Error::clone)?;
+            let outputs = plan
+                .outputs
+                .iter()
+                .filter(|output| output.content == content);
+            Ok((*work, census, outputs.collect::<Vec<_>>()))
         });
         let rewritten = self.run_stage(
             "Writing",
             self.context.threads,
-            planned.collect(),
-            |(work, census, plan)| {
-                let outputs = plan
-                    .outputs
+            chosen.collect(),
+            |(work, census, outputs)| match content {
+                Content::Whole => Vec::new(),
+                Content::Survivors => outputs
                     .iter()
-                    .filter(|output| output.content == Content::Survivors);
-                outputs
                     .map(|output| rewrite_task(work, census, output))
-                    .collect()
+                    .collect(),
             },
-            |(work, census, plan), receipts| {
-                let (staged, wanted) = after_rewriting(work, &census, plan, receipts);
-                Ok((work, staged, wanted))
+            |(work, census, outputs), receipts| {
+                let (part, wanted) = after_rewriting(work, census, &outputs, receipts);
+                Ok((work, part, wanted))
             },
         );
         let folders = rewritten
@@ -80,17 +125,17 @@ impl Pipeline<'_> {
             width.unwrap_or(1),
             rewritten,
             |(work, _, wanted)| wanted.iter().map(|file| copy_task(work, file)).collect(),
-            |(work, mut staged, wanted), copies| {
-                staged
-                    .files
-                    .extend(wanted.into_iter().zip(copies).map(|(file, copy)| NewFile {
-                        staged: work.staging[file.cluster].join(copy.name),
-                        cluster: file.cluster,
-                        input: file.input,
-                        path: file.path,
-                        size: file.content.bytes,
-                    }));
-                Ok(staged)
+            |(work, mut part, wanted), copies| {
+                let staged = |(file, copy): (Wanted, StagedCopy)| NewFile {
+                    staged: work.staging[file.cluster].join(copy.name),
+                    cluster: file.cluster,
+                    input: file.input,
+                    path: file.path,
+                    size: file.content.bytes,
+                };
+                part.files
+                    .extend(wanted.into_iter().zip(copies).map(staged));
+                Ok(part)
             },
         )
     }
@@ -121,41 +166,30 @@ fn copy_task(work: &Work<'_>, file: &Wanted) -> CopyTask {
 fn after_rewriting(
     work: &Work<'_>,
     census: &Census<'_>,
-    plan: Plan,
+    outputs: &[&Output],
     receipts: Vec<Rewritten>,
-) -> (Staged, Vec<Wanted>) {
-    let mut staged = Staged {
-        files: Vec::new(),
-        retire: plan.retire.into_iter().collect(),
-        report: plan.report,
-    };
-    let (mut receipts, mut wanted) = (receipts.into_iter(), Vec::new());
-    for Output {
-        input,
-        content,
-        path,
-        mut clusters,
-    } in plan.outputs
-    {
+) -> (Part, Vec<Wanted>) {
+    let (mut part, mut wanted) = (Part::default(), Vec::new());
+    let mut receipts = receipts.into_iter();
+    for output in outputs {
+        let (input, path, mut clusters) = (output.input, &output.path, output.clusters.clone());
         let source = &work.hour.inputs[input];
         let (mut from, mut stored) = (
             work.hour.location_of(source),
             census.scans[input].reading.stored,
         );
-        let receipt = (content == Content::Survivors)
-            .then(|| receipts.next())
-            .flatten();
+        let receipt = receipts.next();
         let size = receipt
             .as_ref()
             .map_or(stored.bytes, |receipt| receipt.size);
-        staged.report.bytes_copied += size * clusters.len() as u64;
+        part.bytes += size * clusters.len() as u64;
         if work.staging.is_empty() {
             continue;
         }
         if let Some(file) = receipt.and_then(|receipt| receipt.staged) {
             (from, stored) = (work.staging[source.cluster].join(file.name), file.copied);
             clusters.retain(|cluster| *cluster != source.cluster);
-            staged.files.push(NewFile {
+            part.files.push(NewFile {
                 cluster: source.cluster,
                 staged: from.clone(),
                 input,
@@ -171,7 +205,7 @@ fn after_rewriting(
             path: path.clone(),
         }));
     }
-    (staged, wanted)
+    (part, wanted)
 }
 
 impl Staged {

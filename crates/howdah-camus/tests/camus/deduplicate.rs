@@ -184,6 +184,25 @@ fn an_hour_larger_than_memory_loses_nothing() {
 }
 
 #[test]
+fn an_hour_of_several_buckets_keeps_its_cleanest_files() {
+    let world = two_disks();
+    let padding = "x".repeat(20_000);
+    let padded = |id: u32| format!("{{\"id\":{id},\"p\":\"{padding}\"}}");
+    let file = |ids: Vec<u32>| text(&ids.into_iter().map(padded).collect::<Vec<_>>());
+    put(
+        &world,
+        "a",
+        "t.1.0.600.9.0",
+        file((0..300).chain(0..300).collect()),
+    );
+    put(&world, "b", "t.1.0.300.9.0", file((1..301).collect()));
+    reconcile(&world, DEDUPLICATE);
+    assert_eq!(agreed_lines(&world).len(), 301);
+    let names = Vec::from_iter(files(&world, "a", HOUR).into_keys());
+    assert_eq!(names, ["t.1.0.1.9.0.gz", "t.1.0.300.9.0"]);
+}
+
+#[test]
 fn its_own_output_is_consistent() {
     let world = two_disks();
     write(&world, "a", 0, &records([1, 1, 2]));
