@@ -64,6 +64,12 @@ pub trait Store: Debug + Send + Sync {
         Err(Error::failed("this store cannot rename"))
     }
 
+    /// Fails if a rename from one existing folder into another would be refused, for want of rights
+    /// or because they are in different mounts or encryption zones.
+    fn check_move(&self, _from: &str, _into: &str) -> Result<()> {
+        Ok(())
+    }
+
     /// Gives a file's present content a second name, as cheaply as the store can.
     ///
     /// The two may share storage, so neither may be edited in place afterwards.
@@ -122,6 +128,15 @@ pub(crate) fn copy_through(store: &(impl Store + ?Sized), from: &str, to: &str) 
     let mut copy = store.create(to)?;
     io::copy(&mut source, &mut copy)?;
     copy.finish()
+}
+
+/// Tries a move out with an empty, hidden folder.
+pub(crate) fn probe_move(store: &impl Store, from: &str, into: &str) -> Result<()> {
+    let name = format!(".howdah-{}.tmp", uuid::Uuid::new_v4().simple());
+    let [from, to] = [from, into].map(|folder| format!("{}/{name}", folder.trim_end_matches('/')));
+    store.make_folder(&from)?;
+    store.rename(&from, &to, Overwrite::No)?;
+    store.delete_empty_folder(&to)
 }
 
 /// The parent, which is empty for a child of the root, and the last name.

@@ -15,7 +15,8 @@ use super::{
 use crate::{
     HadoopConf,
     store::{
-        Access, Capabilities, Entry, FileWriter, Overwrite, Ownership, Permissions, Store, split,
+        Access, Capabilities, Entry, FileWriter, Overwrite, Ownership, Permissions, Store,
+        probe_move, split,
     },
 };
 
@@ -186,6 +187,10 @@ impl Store for HdfsStore {
             true => Ok(()),
             false => Err(Error::retryable("HDFS is still closing this file")),
         }
+    }
+
+    fn check_move(&self, from: &str, into: &str) -> Result<()> {
+        probe_move(self, from, into)
     }
 
     fn delete(&self, path: &str) -> Result<()> {

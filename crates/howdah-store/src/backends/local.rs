@@ -16,7 +16,7 @@ use rustix::{
 
 use crate::store::{
     Access, Capabilities, Entry, FileWriter, Overwrite, Ownership, Permissions, Store,
-    copy_through, split,
+    copy_through, probe_move, split,
 };
 
 const ACL_ATTRIBUTE: &str = "system.posix_acl_access";
@@ -106,6 +106,10 @@ impl Store for LocalStore {
 
     fn duplicate(&self, from: &str, to: &str) -> Result<()> {
         fs::hard_link(from, to).or_else(|_| copy_through(self, from, to))
+    }
+
+    fn check_move(&self, from: &str, into: &str) -> Result<()> {
+        probe_move(self, from, into)
     }
 
     fn delete(&self, path: &str) -> Result<()> {

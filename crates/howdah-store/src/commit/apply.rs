@@ -11,23 +11,51 @@ use super::{
 };
 use crate::{Location, Overwrite};
 
+type Parts<'a> = [(&'a Place, &'a Commit)];
+
 /// Applies one commit's part at each place. Nothing is retired until all is published everywhere.
-pub(super) fn roll_forward(parts: &[(&Place, &Commit)]) -> Result<()> {
+pub(super) fn roll_forward(parts: &Parts<'_>) -> Result<()> {
+    at_each(parts, publish_all)?;
+    at_each(parts, check_published)?;
+    at_each(parts, retire_all)
+}
+
+/// Like [`roll_forward`], for a commit that may have been applied long ago, and whose files their
+/// readers may have moved since.
+pub(super) fn resume(parts: &Parts<'_>) -> Result<()> {
+    at_each(parts, publish_all)?;
+    for (place, commit) in parts {
+        if relies_on_new_files(place, commit)? {
+            at_each(parts, check_published)?;
+            break;
+        }
+    }
+    at_each(parts, retire_all)
+}
+
+fn at_each(parts: &Parts<'_>, step: fn(&Place, &Commit) -> Result<()>) -> Result<()> {
     parts
         .iter()
-        .try_for_each(|(place, commit)| publish_all(place, commit))?;
-    parts
-        .iter()
-        .try_for_each(|(place, commit)| retire_all(place, commit))
+        .try_for_each(|(place, commit)| step(place, commit))
+}
+
+/// Whether finishing without them would retire a file, move a cursor or feign an undo.
+fn relies_on_new_files(place: &Place, commit: &Commit) -> Result<bool> {
+    if !commit.state_before.is_empty() || commit.undoes.is_some() {
+        return Ok(true);
+    }
+    let paths = || commit.retire.iter().map(|file| file.path.as_str());
+    let present = Listings::around(&place.root, paths())?;
+    Ok(paths().any(|path| present.get(path).is_some()))
 }
 
 fn publish_all(place: &Place, commit: &Commit) -> Result<()> {
     let root = &place.root;
     let width = root.capabilities().concurrency;
-    let paths = || commit.publish.iter().map(|file| file.path.as_str());
-    let mut folders = folders_of(paths());
+    let mut folders = folders_of(commit.publish.iter().map(|file| file.path.as_str()));
     folders.extend(commit.make_folders.iter().map(String::as_str));
     try_parallel_map(width, &folders, |folder| root.join(folder).make_folder())?;
+    check_nothing_is_overwritten(place, commit)?;
 
     let is_metadata = |file: &&Published| {
         file.path
@@ -35,12 +63,51 @@ fn publish_all(place: &Place, commit: &Commit) -> Result<()> {
             .any(|name| name.starts_with('.') && name != "..")
     };
     let (metadata, data): (Vec<_>, Vec<_>) = commit.publish.iter().partition(is_metadata);
+    // Synced in turn, so that a power loss never leaves data without its schema.
     for files in [metadata, data] {
-        try_parallel_map(width, files, |file| publish(place, file))?;
+        try_parallel_map(width, &files, |file| publish(place, file))?;
+        let folders = folders_of(files.iter().map(|file| file.path.as_str()));
+        try_parallel_map(width, folders, |folder| root.join(folder).sync_folder())?;
     }
-    try_parallel_map(width, &folders, |folder| root.join(folder).sync_folder())?;
+    Ok(())
+}
 
-    let present = Listings::around(root, paths())?;
+/// A replacement, and any copy within a bucket, would destroy what others wrote since the plan.
+fn check_nothing_is_overwritten(place: &Place, commit: &Commit) -> Result<()> {
+    let root = &place.root;
+    let overwrites = |file: &&Published| file.replaces.is_some() || !root.capabilities().renames;
+    let files = || commit.publish.iter().filter(overwrites);
+    let present = Listings::around(root, files().map(|file| file.path.as_str()))?;
+    let unplanned = files().filter(|file| {
+        let planned = file.replaces.as_ref().map(|old| (old.size, old.modified));
+        present
+            .get(&file.path)
+            .is_some_and(|entry| Some((entry.size, entry.modified)) != planned)
+    });
+    try_parallel_map(root.capabilities().concurrency, unplanned, |file| {
+        let staged = staging_folder(root).join(&file.staged);
+        let target = root.join(&file.path);
+        if !staged.exists()? || same_content(&staged, &target)? {
+            return Ok(());
+        }
+        match &file.replaces {
+            Some(old) if same_content(&retired::folder(root).join(&old.held_as), &target)? => {
+                Ok(())
+            }
+            _ => Err(in_the_way(&target)),
+        }
+    })
+    .map(drop)
+}
+
+fn in_the_way(target: &Location) -> Error {
+    Error::failed(format!("something else wrote {target} during the commit"))
+        .remedy("Move it away and run the command again")
+}
+
+fn check_published(place: &Place, commit: &Commit) -> Result<()> {
+    let root = &place.root;
+    let present = Listings::around(root, commit.publish.iter().map(|file| file.path.as_str()))?;
     match commit
         .publish
         .iter()
@@ -85,10 +152,7 @@ fn publish(place: &Place, file: &Published) -> Result<()> {
         None => Err(error),
         // Where a rename is a link and then an unlink, a crash leaves both names.
         Some(present) if present.size == file.size && same_content(&staged, &target)? => Ok(()),
-        Some(_) => Err(
-            Error::failed(format!("{target} appeared during the commit"))
-                .remedy("Move it away and run the command again"),
-        ),
+        Some(_) => Err(in_the_way(&target)),
     }
 }
 

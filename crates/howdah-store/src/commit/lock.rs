@@ -150,6 +150,12 @@ impl Lock {
                 ..prepare(place, changes)?
             });
         }
+        let retires = |commit: &Commit| commit.displaced().next().is_some();
+        for (place, commit) in self.places.iter().zip(&commits) {
+            if !retires(commit) && commits.iter().any(retires) {
+                place.keep_until_pruned(commit)?;
+            }
+        }
         for (place, commit) in self.places.iter_mut().zip(&commits).rev() {
             let entry = place.head.next(Event::Commit(Box::new(commit.clone())));
             place.append(Entry {

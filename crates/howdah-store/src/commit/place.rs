@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use howdah_core::{Error, Kind, Result};
 
 use super::{
-    LockOptions, META_FOLDER, Run, State,
+    LockOptions, META_FOLDER, Origin, Run, State,
     heartbeat::{self, Heartbeat},
     journal::{Commit, Entry, Event, Journal},
     owner::Owner,
@@ -204,31 +204,68 @@ impl Place {
     }
 
     /// Deletes the old entries from `start` on that nothing needs any more.
+    ///
+    /// The commits made under one lock stay or go together, or an undo would reverse only some.
     pub(super) fn trim(&mut self, start: u64) -> Result<()> {
-        let end = self.head.number.saturating_sub(ENTRIES_KEPT);
+        let mut end = self.head.number.saturating_sub(ENTRIES_KEPT);
+        let owner_at = |number| -> Result<Option<Owner>> {
+            let entry = self.journal.read_if_exists(number)?;
+            Ok(entry.map(|entry| entry.owner))
+        };
+        let partly_recent = owner_at(end)?;
+        if partly_recent.is_some() && owner_at(start)? == partly_recent {
+            return Ok(());
+        }
         let holding: HashSet<u64> = Holding::list(&self.root)?
             .iter()
             .map(|holding| holding.sequence)
             .collect();
-        for number in self
-            .journal
-            .numbers()?
-            .into_iter()
-            .filter(|number| (start..end).contains(number))
-        {
-            let needed = match self.journal.read(number)?.event {
-                Event::Takeover => true,
-                Event::Commit(commit) => {
+        let mut old = Vec::new();
+        for number in self.journal.numbers()? {
+            if !(start..end).contains(&number) {
+                continue;
+            }
+            let entry = self.journal.read(number)?;
+            if partly_recent.as_ref() == Some(&entry.owner) {
+                end = number;
+            } else if entry.event != Event::Takeover {
+                let is_needed = entry.commit().map(|commit| {
                     holding.contains(&commit.sequence) || Some(number) >= self.head.settled
+                });
+                old.push((entry.owner, number, is_needed));
+            }
+        }
+        for of_one_lock in old.chunk_by(|(a, ..), (b, ..)| a == b) {
+            let keeps_commits = of_one_lock.iter().any(|(.., needed)| *needed == Some(true));
+            for (_, number, is_needed) in of_one_lock {
+                let is_commit = is_needed.is_some();
+                if !(keeps_commits && is_commit) {
+                    self.journal.file(*number).delete()?;
                 }
-                _ => false,
-            };
-            if !needed {
-                self.journal.file(number).delete()?;
             }
         }
         self.head.trimmed = end;
         Ok(())
+    }
+
+    /// A folder, still empty, for files that `commit` retires here.
+    pub(super) fn holding(&self, commit: &Commit, origin: Origin) -> Holding {
+        Holding {
+            sequence: commit.sequence,
+            generation: commit.generation,
+            claim: self.claim,
+            journal: self.journal_tag(),
+            origin,
+            bytes: 0,
+        }
+    }
+
+    /// Keeps the entry of a commit that retires files only at other places, since undoing it there
+    /// needs this part too.
+    pub(super) fn keep_until_pruned(&self, commit: &Commit) -> Result<()> {
+        let holding = self.holding(commit, Origin::Foreign).name();
+        let marker = retired::folder(&self.root).join(holding).join("elsewhere");
+        marker.put(b"")
     }
 }
 
@@ -236,17 +273,21 @@ pub(super) fn staging_folder(root: &Location) -> Location {
     root.join(META_FOLDER).join("staging")
 }
 
-/// Files from a closed folder pass through here, so strangers stay out. The group may enter, so
-/// that a colleague can recover.
+/// Files from a closed folder pass through here, so strangers stay out. A group that may write
+/// keeps its rights, so that a colleague can recover.
 pub(super) fn make_private_folder(folder: &Location) -> Result<()> {
     folder.make_folder()?;
-    match folder.access()? {
-        Some(Access { mode, .. }) if mode & 0o007 != 0 => folder.set_access(&Access {
-            mode: mode & !0o007,
-            ownership: Ownership::Unchanged,
-        }),
-        _ => Ok(()),
+    let Some(Access { mode, .. }) = folder.access()? else {
+        return Ok(());
+    };
+    let denied = if mode & 0o020 == 0 { 0o077 } else { 0o007 };
+    if mode & denied == 0 {
+        return Ok(());
     }
+    folder.set_access(&Access {
+        mode: mode & !denied,
+        ownership: Ownership::Unchanged,
+    })
 }
 
 fn locked(root: &Location, cause: impl std::fmt::Display) -> Error {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
-use howdah_core::{Error, Result, try_parallel_map};
+use howdah_core::{Error, Result, ResultExt, try_parallel_map};
 
 use super::{
     Changes, Origin, Place,
@@ -84,6 +84,7 @@ pub(super) fn prepare(place: &Place, changes: Changes) -> Result<Commit> {
     commit.remove_folders = changes.remove_folders;
     commit.undoes = changes.undoes;
     commit.check_paths()?;
+    check_moves(place, &commit)?;
 
     if !changes.keep_staged_access {
         inherit_access(root, &commit)?;
@@ -186,14 +187,7 @@ fn plan_files(place: &Place, changes: &Changes, commit: &mut Commit) -> Result<V
 
     let mut holdings = BTreeMap::new();
     for (_, old, origin) in &old_files {
-        let empty = Holding {
-            sequence: commit.sequence,
-            generation: commit.generation,
-            claim: place.claim,
-            journal: place.journal_tag(),
-            origin: *origin,
-            bytes: 0,
-        };
+        let empty = place.holding(commit, *origin);
         holdings.entry(*origin).or_insert(empty).bytes += old.size;
     }
     let mut replacing: HashMap<String, &mut Published> = commit
@@ -217,6 +211,30 @@ fn plan_files(place: &Place, changes: &Changes, commit: &mut Commit) -> Result<V
         }
     }
     Ok(holdings.into_values().collect())
+}
+
+/// A move that is refused after the commit point would block the place for every later run.
+fn check_moves(place: &Place, commit: &Commit) -> Result<()> {
+    let (root, staging) = (&place.root, place.staging());
+    let can = root.capabilities();
+    if !can.renames {
+        return Ok(());
+    }
+    try_parallel_map(can.concurrency, folders_of(commit.paths()), |folder| {
+        let mut folder = root.join(folder);
+        while folder.path() != "/" && !folder.exists()? {
+            folder = folder.parent();
+        }
+        let checked = root.store().check_move(staging.path(), folder.path());
+        checked
+            .map_err(|error| {
+                error.remedy(format!(
+                    "It must be writable, and in the same mount and encryption zone as {root}"
+                ))
+            })
+            .context(format_args!("cannot move files into or out of {folder}"))
+    })
+    .map(drop)
 }
 
 fn inherit_access(root: &Location, commit: &Commit) -> Result<()> {

@@ -54,7 +54,7 @@ pub(super) fn recover(places: &mut [Place]) -> Result<()> {
         .collect();
     for id in &decided {
         let parts = found.iter().filter(|(_, commit)| commit.id == *id);
-        apply::roll_forward(
+        apply::resume(
             &parts
                 .map(|(index, commit)| (&places[*index], commit))
                 .collect::<Vec<_>>(),

@@ -199,8 +199,8 @@ fn a_damaged_or_newer_journal_is_an_error_and_never_an_empty_state() {
 }
 
 /// A world in which the ledger's merge has just passed its commit point.
-fn crashed_at_the_commit_point() -> World {
-    let world = ledger::world(&[Flavour::Disk]);
+fn crashed_at_the_commit_point(flavour: Flavour) -> World {
+    let world = ledger::world(&[flavour]);
     let job = |context: &Context| ledger::merge(context, &ledger::roots(context, 1));
     let counter = Injector::default();
     job(&world.fork().context_with(&counter)).unwrap();
@@ -218,7 +218,7 @@ fn crashed_at_the_commit_point() -> World {
 
 #[test]
 fn recovery_retires_nothing_when_the_new_files_were_destroyed() {
-    let world = crashed_at_the_commit_point();
+    let world = crashed_at_the_commit_point(Flavour::Disk);
     world
         .at(ROOT)
         .join("_howdah/staging")
@@ -232,7 +232,7 @@ fn recovery_retires_nothing_when_the_new_files_were_destroyed() {
 
 #[test]
 fn recovery_leaves_a_file_that_was_rewritten_since_the_plan() {
-    let world = crashed_at_the_commit_point();
+    let world = crashed_at_the_commit_point(Flavour::Disk);
     world.at(ROOT).join("part/one").put(b"1\n2\n3\n").unwrap();
     world
         .context()
@@ -242,4 +242,113 @@ fn recovery_leaves_a_file_that_was_rewritten_since_the_plan() {
         .unwrap();
     assert!(ledger::visible_lines(&world.at(ROOT)).contains("3"));
     assert!(!world.at(ROOT).join("part/two").exists().unwrap());
+}
+
+#[test]
+fn recovery_does_not_replace_a_file_that_was_rewritten_since_the_plan() {
+    for flavour in [Flavour::Disk, Flavour::Bucket] {
+        let world = crashed_at_the_commit_point(flavour);
+        let schema = world.at(ROOT).join(".metadata/schema");
+        schema.put(b"theirs").unwrap();
+        let error = world.context().lock(&[world.at(ROOT)]).unwrap_err();
+        assert!(error.to_string().contains("Move it away"), "{error}");
+        assert_eq!(schema.read().unwrap(), b"theirs");
+
+        schema.delete().unwrap();
+        world.context().lock(&[world.at(ROOT)]).unwrap();
+        assert_eq!(schema.read().unwrap(), b"new");
+    }
+}
+
+#[test]
+fn a_file_that_its_reader_took_after_a_crash_does_not_block_the_place() {
+    let job = |context: &Context| {
+        commit_in(context, |place, changes| {
+            changes.publish(&stage(place, b"x")?, "new");
+            changes.retire("part/one", Origin::Foreign);
+            Ok(())
+        })
+    };
+    let world = ledger::world(&[Flavour::Disk]);
+    let counter = Injector::default();
+    job(&world.fork().context_with(&counter)).unwrap();
+    let calls = counter.calls();
+    let release = calls.iter().rposition(|call| call.ends_with("03.json"));
+    world
+        .run_failing(release.unwrap() - 1, Fault::CrashAfter, job)
+        .unwrap_err();
+    assert!(Snapshot::read(&world.at(ROOT)).unwrap().unfinished);
+
+    world.at(ROOT).join("new").delete().unwrap();
+    commit(&world, |_, _| {}).unwrap();
+    assert!(!Snapshot::read(&world.at(ROOT)).unwrap().unfinished);
+}
+
+#[test]
+fn metadata_is_durable_before_any_data_is_published() {
+    let world = ledger::world(&[Flavour::Disk]);
+    let counter = Injector::default();
+    let context = world.context_with(&counter);
+    ledger::merge(&context, &ledger::roots(&context, 1)).unwrap();
+    let calls = counter.calls();
+    let first = |verb: &str, object: &str| {
+        let is_it = |call: &String| call.starts_with(verb) && call.contains(object);
+        calls.iter().position(is_it).unwrap()
+    };
+    let synced = first("sync", "/.metadata");
+    let renames = |calls: &[String]| {
+        let is_publication = |call: &&String| call.starts_with("rename");
+        calls.iter().filter(is_publication).count()
+    };
+    assert_eq!(renames(&calls[..synced]), 1, "{calls:#?}");
+}
+
+#[test]
+fn staged_and_retired_files_are_closed_to_those_who_only_read() {
+    use std::os::unix::fs::PermissionsExt;
+
+    let folder = tempfile::tempdir().unwrap();
+    let context = Context::new(howdah_store::Stores::with_conf(Default::default()), "test");
+    let root = (context.stores.resolve(folder.path().to_str().unwrap())).unwrap();
+    root.join("old").put(b"x").unwrap();
+    let mut lock = context.lock(std::slice::from_ref(&root)).unwrap();
+    let mut changes = Changes::new("test");
+    changes.retire("old", Origin::Foreign);
+    lock.commit(vec![changes]).unwrap();
+    let retired = root.join("_howdah/retired");
+    let holding = retired.join(&retired.list().unwrap().unwrap()[0].name);
+    for folder in [lock.places()[0].staging(), holding] {
+        let mode = std::fs::metadata(folder.path())
+            .unwrap()
+            .permissions()
+            .mode();
+        // Which of the two depends on the umask.
+        assert!(matches!(mode & 0o777, 0o700 | 0o770), "{folder}: {mode:o}");
+    }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_folder_on_another_mount_is_refused_and_does_not_block_the_place() {
+    let (folder, other_mount) = (tempfile::tempdir(), tempfile::tempdir_in("/dev/shm"));
+    let (folder, other_mount) = (folder.unwrap(), other_mount.unwrap());
+    std::os::unix::fs::symlink(other_mount.path(), folder.path().join("mounted")).unwrap();
+    let context = Context::new(howdah_store::Stores::with_conf(Default::default()), "test");
+    let root = (context.stores.resolve(folder.path().to_str().unwrap())).unwrap();
+    let publish = |path: &str| {
+        let mut lock = context.lock(std::slice::from_ref(&root))?;
+        let mut changes = Changes::new("test");
+        changes.publish(&stage(&lock.places()[0], b"x")?, path);
+        lock.commit(vec![changes])
+    };
+    let error = publish("mounted/new/file").unwrap_err().to_string();
+    assert!(error.contains("cannot move files"), "{error}");
+    publish("file").unwrap();
+    let names = root
+        .list()
+        .unwrap()
+        .unwrap()
+        .into_iter()
+        .map(|entry| entry.name);
+    assert!(names.eq(["_howdah", "file", "mounted"]));
 }

@@ -3,7 +3,7 @@
 use howdah_core::Result;
 use howdah_faults::{Flavour, World};
 use howdah_store::{
-    Origin,
+    Changes, Origin,
     runs::{self, Status},
 };
 use jiff::Timestamp;
@@ -133,7 +133,7 @@ fn every_commit_of_a_run_is_undone() {
     let start = observe(&world.at(ROOT));
     let context = world.context();
     for content in ["first", "the second"] {
-        let replace = |place: &_, changes: &mut howdah_store::Changes| {
+        let replace = |place: &_, changes: &mut Changes| {
             changes.replace(&stage(place, content.as_bytes())?, "part/one", Origin::Own);
             Ok(())
         };
@@ -141,4 +141,30 @@ fn every_commit_of_a_run_is_undone() {
     }
     undo(&world, &context.run.id).unwrap();
     assert_eq!(observe(&world.at(ROOT)), start);
+}
+
+#[test]
+fn an_old_run_that_still_holds_files_is_undone_whole_on_every_cluster() {
+    let world = ledger::world(&[Flavour::Disk, Flavour::Bucket]);
+    let context = world.context();
+    let roots = ledger::roots(&context, 2);
+    let observe_all = || roots.iter().map(observe).collect::<Vec<_>>();
+    let start = observe_all();
+    let mut lock = context.lock(&roots).unwrap();
+    let mut changes = vec![Changes::new("test"); 2];
+    changes[1].publish(&stage(&lock.places()[1], b"x").unwrap(), "new");
+    lock.commit(changes).unwrap();
+    let mut changes = vec![Changes::new("test"); 2];
+    changes[0].retire("part/one", Origin::Foreign);
+    lock.commit(changes).unwrap();
+    lock.release().unwrap();
+
+    for _ in 0..100 {
+        let mut lock = world.context().lock(&roots).unwrap();
+        lock.commit(vec![Changes::new("later"); 2]).unwrap();
+        lock.release().unwrap();
+    }
+    assert!(runs::history(&roots[1]).unwrap().len() < 100);
+    undo(&world, &context.run.id).unwrap();
+    assert_eq!(observe_all(), start);
 }
