@@ -37,7 +37,7 @@ impl Cache {
     pub fn load(topic: &Topic, mode: Mode) -> Result<Self> {
         let root = topic.roots.iter().min_by_key(|root| root.to_string());
         let root = root.ok_or_else(|| Error::usage("no cluster is named"))?;
-        let file = root.join(META_FOLDER).join("camus-hours.json");
+        let file = file_at(root);
         // One that cannot be understood only costs reading the hours again.
         let hours = file
             .read_if_exists()?
@@ -66,6 +66,16 @@ impl Cache {
         self.unsaved = true;
     }
 
+    /// On every cluster, since a run on fewer of them may keep its cache on any.
+    pub fn forget_all(&mut self, topic: &Topic) -> Result<()> {
+        self.known.clear();
+        self.stored.hours.clear();
+        topic.roots.iter().map(file_at).try_for_each(|file| {
+            file.delete()?;
+            file.parent().sync_folder()
+        })
+    }
+
     pub fn save(&mut self) -> Result<()> {
         if !std::mem::take(&mut self.unsaved) {
             return Ok(());
@@ -86,4 +96,8 @@ impl Cache {
         let facts = serde_json::json!([self.mode, hour.topic.dimensions, clusters]);
         Digest(xxh3_128(facts.to_string().as_bytes()))
     }
+}
+
+fn file_at(root: &Location) -> Location {
+    root.join(META_FOLDER).join("camus-hours.json")
 }

@@ -9,6 +9,7 @@
 
 mod cache;
 mod config;
+mod folders;
 mod hour;
 mod hours;
 mod json;

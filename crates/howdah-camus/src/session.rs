@@ -4,7 +4,14 @@ use howdah_core::{Error, Result, parallel_map};
 use howdah_job::Context;
 use howdah_store::{Changes, Location, Lock, Place, Snapshot, runs};
 
-use crate::{HourReport, Mode, Status, cache::Cache, hour::Hour, pipeline::Staged, topic::Topic};
+use crate::{
+    HourReport, Mode, Status,
+    cache::Cache,
+    folders::{ModelIs, close_like},
+    hour::Hour,
+    pipeline::Staged,
+    topic::Topic,
+};
 
 pub(crate) struct Session<'a> {
     pub topic: &'a Topic,
@@ -18,7 +25,7 @@ pub(crate) struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn open(context: &Context, topic: &'a Topic, mode: Mode) -> Result<Self> {
         let lock = (!context.dry_run)
-            .then(|| context.lock(&topic.roots))
+            .then(|| close_new_roots(topic).and_then(|()| context.lock(&topic.roots)))
             .transpose()?;
         for root in topic.roots.iter().filter(|_| context.dry_run) {
             if Snapshot::read(root)?.unfinished {
@@ -106,6 +113,17 @@ impl<'a> Session<'a> {
                 last.time.folder
             ),
         };
+        // With a damaged file gone, the hour may list just as it did before that file came, and
+        // deduplicate would never look for its rescued events.
+        let hides_events =
+            |report: &HourReport| !report.damaged.is_empty() && !report.rescue_folders.is_empty();
+        if self.lock.is_some()
+            && changed
+                .iter()
+                .any(|(_, staged)| hides_events(&staged.report))
+        {
+            self.cache.forget_all(self.topic)?;
+        }
         let mut changes = vec![Changes::new(summary); self.topic.roots.len()];
         changes.iter_mut().for_each(Changes::keep_staged_access);
         for (hour, staged) in changed {
@@ -150,4 +168,15 @@ impl<'a> Session<'a> {
         self.lock.map(Lock::release).transpose()?;
         self.topic.roots.iter().map(runs::held_bytes).sum()
     }
+}
+
+/// Before the lock, which would create a missing root open to all.
+fn close_new_roots(topic: &Topic) -> Result<()> {
+    for model in &topic.roots {
+        if model.exists()? {
+            let mut others = topic.roots.iter().filter(|root| *root != model);
+            return others.try_for_each(|root| close_like(root, model, ModelIs::Elsewhere));
+        }
+    }
+    Ok(())
 }

@@ -9,6 +9,7 @@ use howdah_sync::copy::{Copied, CopyOptions, CopyTask, StagedCopy};
 use super::{Pipeline, Work};
 use crate::{
     HourReport,
+    folders::{ModelIs, close_like},
     hour::Hour,
     modes::{Census, Content, Output, Plan},
     tasks::rewrite::{RewriteTask, Rewritten},
@@ -216,6 +217,13 @@ impl Staged {
     /// The last steps that can fail for this hour alone.
     pub fn prepare(&self, hour: &Hour<'_>, width: usize) -> Result<()> {
         try_parallel_map(width, &self.files, |file| file.inherit_access(hour))?;
+        let (rescue, mut seen) = (hour.folder(true), HashSet::new());
+        for file in &self.files {
+            let in_rescue = file.path.starts_with(&rescue);
+            if seen.insert((file.cluster, in_rescue)) {
+                file.close_new_folders(hour, in_rescue)?;
+            }
+        }
         hour.check_unchanged(
             self.files
                 .iter()
@@ -268,6 +276,16 @@ impl Staged {
 }
 
 impl NewFile {
+    fn close_new_folders(&self, hour: &Hour<'_>, in_rescue: bool) -> Result<()> {
+        let source = &hour.inputs[self.input];
+        let model_is = match source.cluster == self.cluster {
+            true => ModelIs::OnThisCluster,
+            false => ModelIs::Elsewhere,
+        };
+        let folder = hour.topic.roots[self.cluster].join(hour.folder(in_rescue));
+        close_like(&folder, &hour.location_of(source).parent(), model_is)
+    }
+
     /// As open as its source or its new neighbours. Groups mean nothing on another cluster, so a
     /// file with no neighbours there takes only the mode.
     fn inherit_access(&self, hour: &Hour<'_>) -> Result<()> {

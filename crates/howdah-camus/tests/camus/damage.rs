@@ -116,3 +116,14 @@ fn a_line_may_have_8_mib_and_no_more() {
     put(&world, "a", "t.1.1.2.9.0", format!("short\n{longest}x\n"));
     assert!(refusal(&world, SYNCHRONIZE).contains("t.1.1.2.9.0: line 2 is longer than 8 MiB"));
 }
+
+#[test]
+fn events_rescued_from_a_late_damaged_file_are_merged_back() {
+    let world = two_disks();
+    write(&world, "a", 0, &records(0..3));
+    reconcile(&world, DEDUPLICATE);
+    put(&world, "b", &name(1, 6), truncated(3..9));
+    assert_eq!(reconcile(&world, SYNCHRONIZE).rescued, 6);
+    reconcile(&world, DEDUPLICATE);
+    assert_eq!(agreed_lines(&world), records(0..9));
+}

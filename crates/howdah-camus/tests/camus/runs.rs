@@ -297,3 +297,38 @@ fn a_copy_is_no_more_open_than_its_source() {
         );
     }
 }
+
+#[test]
+fn new_folders_are_as_closed_as_those_that_the_events_came_from() {
+    let folder = tempfile::tempdir().unwrap();
+    let context =
+        howdah_job::Context::new(howdah_store::Stores::with_conf(Default::default()), "test");
+    let root = (context.stores.resolve(folder.path().to_str().unwrap())).unwrap();
+    for (cluster, lines) in [("a", records([1, 2])), ("b", records([3]))] {
+        let file = format!("{cluster}/camus/t/{HOUR}/{}", name(0, lines.len()));
+        root.join(file).put(&gzip(text(&lines))).unwrap();
+    }
+    root.join("c").make_folder().unwrap();
+    let folders = [
+        ("a/camus", "c/camus", 0o750),
+        ("a/camus/t", "c/camus/t", 0o710),
+        (
+            "a/camus/t/hourly/2026/01/15/10",
+            "c/camus/t/hourly/2026/01/15/10",
+            0o700,
+        ),
+        ("b/camus/t/hourly", "b/camus/t/.rescue/hourly", 0o750),
+    ];
+    for (model, _, mode) in folders {
+        let ownership = Ownership::Unchanged;
+        root.join(model)
+            .set_access(&Access { mode, ownership })
+            .unwrap();
+    }
+    let yaml = format!("{{mode: synchronize, namenodes: '{root}/a,{root}/b,{root}/c'}}");
+    run_whole(&context, &yaml).unwrap();
+    for (_, new, mode) in folders {
+        let access = root.join(new).access().unwrap().unwrap();
+        assert_eq!(access.mode & 0o777, mode, "{new}");
+    }
+}
