@@ -47,6 +47,10 @@ impl Editor<'_> {
             Ok(())
         })?;
 
+        // Before any copy, since the source's own checksum files may be among them.
+        if how.overwrite && !context.dry_run {
+            (files.iter()).try_for_each(|(_, target, _)| drop_checksums(target))?;
+        }
         let total = files.iter().map(|(file, ..)| file.entry.size).sum();
         let meter = Arc::new(context.progress.meter("copy", Unit::Bytes, Some(total)));
         let width = (to.capabilities().concurrency).max(item.location.capabilities().concurrency);
@@ -83,10 +87,19 @@ impl Editor<'_> {
         require_parent(to)?;
         write_whole(to, how, self.context.dry_run, |copy, replaced| {
             write_verified(source, copy, &CopyOptions::default())?;
+            replaced.map(drop_checksums).transpose()?;
             Attributes::default().apply_access(copy, copy, replaced)
         })?;
         self.perform("create", to, None, || Ok(()))
     }
+}
+
+/// Hadoop's local file system would check a file's new content against the old one's checksums.
+fn drop_checksums(file: &Location) -> Result<()> {
+    if file.store().uri() != "file://" {
+        return Ok(());
+    }
+    file.parent().join(format!(".{}.crc", file.name())).delete()
 }
 
 /// Has `write` fill a hidden neighbour of `target`, which then takes its name. `write` is also

@@ -153,3 +153,25 @@ fn a_name_that_the_destination_refuses_fails_that_file_alone() {
         );
     }
 }
+
+#[test]
+fn a_forced_copy_leaves_no_stale_checksum_file() {
+    use howdah_sync::fs::{Copying, Editor, Item};
+
+    let disk = Disk::with(&[("a", "new"), ("b", "new"), (".b.crc", "new")]);
+    fs::create_dir(&disk.to).unwrap();
+    for name in ["a", ".a.crc", "b", ".b.crc"] {
+        fs::write(disk.to.join(name), "old").unwrap();
+    }
+    let context = Context::new(Stores::with_conf(HadoopConf::default()), "test");
+    let [from, to] =
+        [&disk.from, &disk.to].map(|path| context.stores.resolve(path.to_str().unwrap()).unwrap());
+    let how = Copying {
+        overwrite: true,
+        preserve: Preserve::NOTHING,
+    };
+    let from = Item::at(&from).unwrap().unwrap();
+    Editor::new(&context).copy(&from, &to, how).unwrap();
+    assert!(!disk.to.join(".a.crc").exists());
+    assert_eq!(fs::read(disk.to.join(".b.crc")).unwrap(), b"new");
+}
