@@ -16,6 +16,7 @@ pub mod codec;
 mod column;
 mod evolve;
 mod file;
+pub mod hive_text;
 mod io;
 mod merge;
 mod options;
