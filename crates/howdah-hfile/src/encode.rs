@@ -63,8 +63,9 @@ impl RowPrefix {
     }
 }
 
+/// How many bytes two keys start with alike.
 #[inline]
-pub(crate) fn shared_length(a: &[u8], b: &[u8]) -> usize {
+pub fn shared_length(a: &[u8], b: &[u8]) -> usize {
     let mut shared = 0;
     for (a, b) in a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0) {
         let different = u64::from_le_bytes(*a) ^ u64::from_le_bytes(*b);

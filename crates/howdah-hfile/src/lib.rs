@@ -28,5 +28,6 @@ pub use cell::{Cell, CellKind, Entry, Key, MAX_ROW_LENGTH, Printable};
 pub use reader::{Reader, Source, Summary};
 pub use settings::{Bloom, Compression, Encoding, Settings};
 pub use verify::Verified;
-pub use wire::{Input, write_vlong};
+pub use encode::shared_length;
+pub use wire::{Input, write_leb128, write_vlong};
 pub use writer::{Writer, Written};

@@ -97,8 +97,9 @@ pub(crate) fn write_vbytes(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend_from_slice(bytes);
 }
 
+/// Writes seven bits a byte, lowest first.
 #[inline]
-pub(crate) fn write_leb128(out: &mut Vec<u8>, mut value: usize) {
+pub fn write_leb128(out: &mut Vec<u8>, mut value: usize) {
     while value >= 0x80 {
         out.push(value as u8 | 0x80);
         value >>= 7;

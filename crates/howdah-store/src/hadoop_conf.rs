@@ -40,6 +40,11 @@ impl HadoopConf {
     }
 
     pub fn load(folder: &Path) -> Result<Self> {
+        Self::load_files(folder, &["core-site.xml", "hdfs-site.xml"])
+    }
+
+    /// Reads those of the named site files that the folder holds.
+    pub fn load_files(folder: &Path, names: &[&str]) -> Result<Self> {
         if !folder.is_dir() {
             return Err(Error::usage(format!(
                 "{} is not a folder",
@@ -47,7 +52,7 @@ impl HadoopConf {
             )));
         }
         let mut conf = Self::default();
-        for name in ["core-site.xml", "hdfs-site.xml"] {
+        for name in names {
             let file = folder.join(name);
             if file.try_exists().context(file.display())? {
                 conf.add_file(&file, 0)?;
