@@ -106,9 +106,9 @@ impl Generator {
             }
             // The temporary folder may be small, or in memory.
             (Some(staging), _, None) if staging.store().uri() == "file://" => {
-                SpillTarget::Local(Some(staging.path().into()))
+                SpillTarget::local(Some(staging.path().into()))
             }
-            (_, _, folder) => SpillTarget::Local(folder.clone()),
+            (_, _, folder) => SpillTarget::local(folder.clone()),
         };
         let memory = options.memory.unwrap_or(context.memory.usable() / 4 * 3);
         let mut context = context.with_memory(memory);

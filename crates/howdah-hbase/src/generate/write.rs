@@ -10,7 +10,7 @@ use super::{Duplicates, SortPlan, options::DUPLICATES};
 use crate::{
     files::NewFile,
     mapping::Slots,
-    sort::{ExternalSort, KeyRange, Merge, Record, Slice, SpillTarget},
+    sort::{ExternalSort, KeyRange, Merge, Record, Slice},
 };
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -66,10 +66,7 @@ impl Task for WriteTask {
             files: self.settings.iter().map(|_| None).collect(),
         };
         // HBase orders a row's cells by column first, so the versions of a row are sorted again.
-        let spill = match &self.plan.spill {
-            SpillTarget::Shared(_) => SpillTarget::Local(None),
-            local => local.clone(),
-        };
+        let spill = self.plan.spill.private();
         let mut versions = ExternalSort::new(stores, &spill, self.sort_memory);
         let mut has_versions = false;
         let mut receipt = WriteReceipt::default();

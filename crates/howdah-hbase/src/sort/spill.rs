@@ -4,6 +4,7 @@ use std::{fs::File, io::Write, os::unix::fs::FileExt, path::PathBuf, sync::Arc};
 
 use howdah_core::{Error, Result, ResultExt};
 use howdah_store::{FileWriter, Location, Stores};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::Record;
@@ -12,13 +13,37 @@ const WRITE_SIZE: usize = 256 << 10;
 const MARKS_PER_RUN: u64 = 512;
 const MIN_MARK_SPACING: u64 = 4 << 10;
 
+type IdleFiles = Arc<Mutex<Vec<(Arc<File>, u64)>>>;
+
 /// Where runs go.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum SpillTarget {
     /// Nameless files in a local folder, or in the temporary one. Not even a crash leaves them.
-    Local(Option<PathBuf>),
+    Local {
+        folder: Option<PathBuf>,
+        /// Files to go on in, with their sizes, so that no more are open than there are threads.
+        #[serde(skip)]
+        idle: IdleFiles,
+    },
     /// Files in a staging folder, which other processes can read.
     Shared(String),
+}
+
+impl SpillTarget {
+    pub fn local(folder: Option<PathBuf>) -> Self {
+        Self::Local {
+            folder,
+            idle: IdleFiles::default(),
+        }
+    }
+
+    /// Local files that nothing else shares, so that they go as soon as their user does.
+    pub fn private(&self) -> Self {
+        match self {
+            Self::Local { folder, .. } => Self::local(folder.clone()),
+            Self::Shared(_) => Self::local(None),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,37 +126,45 @@ impl Run {
 
 pub(super) struct Spill {
     file: SpillFile,
-    shared: Option<Box<dyn FileWriter>>,
+    sink: Sink,
     pending: Vec<u8>,
     offset: u64,
     mark_spacing: u64,
     next_mark: u64,
 }
 
+enum Sink {
+    Shared(Box<dyn FileWriter>),
+    Local(Arc<File>, IdleFiles),
+}
+
 impl Spill {
     pub fn create(stores: &Stores, target: &SpillTarget) -> Result<Self> {
-        let (file, shared) = match target {
-            SpillTarget::Local(folder) => {
-                let folder = folder.clone().unwrap_or_else(std::env::temp_dir);
-                let file = tempfile::tempfile_in(&folder).context(folder.display());
+        let (file, sink, offset) = match target {
+            SpillTarget::Local { folder, idle } => {
+                let kept = idle.lock().pop();
+                let (file, size) =
+                    kept.map_or_else(|| nameless_file(folder.clone()).map(|file| (file, 0)), Ok)?;
                 (
-                    SpillFile::Local(Arc::new(file.map_err(spill_failed)?)),
-                    None,
+                    SpillFile::Local(file.clone()),
+                    Sink::Local(file, idle.clone()),
+                    size,
                 )
             }
             SpillTarget::Shared(staging) => {
                 let location = howdah_job::attempt_file(&stores.resolve(staging)?);
                 (
                     SpillFile::Shared(location.to_string()),
-                    Some(location.create()?),
+                    Sink::Shared(location.create()?),
+                    0,
                 )
             }
         };
         Ok(Self {
             file,
-            shared,
+            sink,
             pending: Vec::new(),
-            offset: 0,
+            offset,
             mark_spacing: 0,
             next_mark: 0,
         })
@@ -170,11 +203,11 @@ impl Spill {
     }
 
     fn flush(&mut self) -> Result<()> {
-        if let Some(shared) = &mut self.shared {
-            shared.write_all(&self.pending)?;
-        } else if let SpillFile::Local(file) = &self.file {
-            let written = file.as_ref().write_all(&self.pending);
-            written.map_err(|error| spill_failed(error.into()))?;
+        match &mut self.sink {
+            Sink::Shared(file) => file.write_all(&self.pending)?,
+            Sink::Local(file, _) => file
+                .write_all(&self.pending)
+                .map_err(|error| spill_failed(error.into()))?,
         }
         self.pending.clear();
         Ok(())
@@ -183,8 +216,18 @@ impl Spill {
     /// Only now may its runs be read.
     pub fn finish(mut self) -> Result<()> {
         self.flush()?;
-        self.shared.map_or(Ok(()), FileWriter::finish)
+        match self.sink {
+            Sink::Shared(file) => file.finish()?,
+            Sink::Local(file, idle) => idle.lock().push((file, self.offset)),
+        }
+        Ok(())
     }
+}
+
+fn nameless_file(folder: Option<PathBuf>) -> Result<Arc<File>> {
+    let folder = folder.unwrap_or_else(std::env::temp_dir);
+    let file = tempfile::tempfile_in(&folder).context(folder.display());
+    file.map(Arc::new).map_err(spill_failed)
 }
 
 fn spill_failed(error: Error) -> Error {
