@@ -41,6 +41,13 @@ def build(name: str, release: bool = False) -> Path:
     return _programs(targets)[name]
 
 
+def build_example(name: str, release: bool = False) -> Path:
+    """The same for one of the crates' examples."""
+    if prebuilt := os.environ.get("HOWDAH_BIN_DIR"):
+        return Path(prebuilt, "examples", name).absolute()
+    return _programs((*(["--release"] if release else []), "--example", name))[name]
+
+
 @functools.cache
 def _programs(targets: tuple[str, ...]) -> dict[str, Path]:
     argv = [cargo(), "build", "--workspace", *targets, "--message-format=json-render-diagnostics"]

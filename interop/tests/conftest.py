@@ -10,6 +10,7 @@ import pytest
 
 from interop import workspace
 from interop.azure import Azure
+from interop.hbase import HBase
 from interop.hdfs import Hdfs
 from interop.s3 import S3
 from interop.workspace import Program
@@ -55,6 +56,12 @@ def hdfs() -> Iterator[Hdfs]:
 def hdfs2() -> Iterator[Hdfs]:
     """A second cluster, in its own JVM."""
     with Hdfs.start() as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def hbase(hdfs: Hdfs) -> Iterator[HBase]:
+    with HBase.start(hdfs) as cluster:
         yield cluster
 
 

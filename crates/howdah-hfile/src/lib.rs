@@ -25,9 +25,9 @@ mod wire;
 mod writer;
 
 pub use cell::{Cell, CellKind, Entry, Key, MAX_ROW_LENGTH, Printable};
+pub use encode::shared_length;
 pub use reader::{Reader, Source, Summary};
 pub use settings::{Bloom, Compression, Encoding, Settings};
 pub use verify::Verified;
-pub use encode::shared_length;
 pub use wire::{Input, write_leb128, write_vlong};
 pub use writer::{Writer, Written};

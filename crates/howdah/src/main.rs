@@ -32,6 +32,8 @@ enum Command {
     Agent(commands::agent::Args),
     Sync(commands::sync::Args),
     Fs(commands::fs::Args),
+    Hbase(commands::hbase::Args),
+    Hfile(commands::hfile::Args),
     Runs(commands::runs::Args),
     Completions(commands::completions::Args),
     #[command(hide = true)]
@@ -47,6 +49,8 @@ fn main() -> ExitCode {
         Command::Agent(args) => commands::agent::run(args),
         Command::Sync(args) => commands::sync::run(&args),
         Command::Fs(args) => commands::fs::run(&args),
+        Command::Hbase(args) => commands::hbase::run(args),
+        Command::Hfile(args) => commands::hfile::run(&args),
         Command::Runs(args) => commands::runs::run(args),
         Command::Completions(args) => commands::completions::run(&args, Cli::command()),
         Command::Task => commands::task::run(),

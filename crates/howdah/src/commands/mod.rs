@@ -4,6 +4,8 @@ pub mod agent;
 pub mod camus;
 pub mod completions;
 pub mod fs;
+pub mod hbase;
+pub mod hfile;
 pub mod runs;
 pub mod salesforce;
 pub mod sync;

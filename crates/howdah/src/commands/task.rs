@@ -12,6 +12,7 @@ pub fn run() -> ExitCode {
         .with::<howdah_sync::copy::CopyTask>()
         .with::<howdah_sync::TransferTask>();
     let worker = howdah_salesforce::register_tasks(worker);
+    let worker = howdah_hbase::register_tasks(worker);
     let context = Context::new(Stores::from_env(), "task");
     report::exit(worker.serve(&context, io::stdin().lock(), io::stdout().lock()))
 }
