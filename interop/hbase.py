@@ -36,6 +36,7 @@ _SETTINGS = {
     "hbase.regionserver.info.port": "-1",
     "hbase.master.wait.on.regionservers.mintostart": "2",
     "hbase.master.wait.on.regionservers.maxtostart": "2",
+    "hbase.master.init.timeout.localHBaseCluster": "90000",
     "hbase.wal.provider": "filesystem",
     "hbase.regionserver.msginterval": "200",
     "hbase.client.pause": "20",

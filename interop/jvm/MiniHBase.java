@@ -28,6 +28,7 @@ import org.apache.hadoop.hbase.regionserver.HStore;
 import org.apache.hadoop.hbase.tool.BulkLoadHFiles;
 import org.apache.hadoop.hbase.util.Pair;
 import org.apache.hadoop.hbase.zookeeper.MiniZooKeeperCluster;
+import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
 import org.apache.hbase.thirdparty.com.google.gson.Gson;
 
 /**
@@ -45,9 +46,20 @@ public final class MiniHBase {
   private static Connection connection;
   private static Admin admin;
 
-  public static void main(String[] args) throws Exception {
+  public static void main(String[] args) {
+    try {
+      run();
+    } catch (Throwable error) {
+      error.printStackTrace();
+    }
+    // The servers' threads would keep the JVM alive.
+    Runtime.getRuntime().halt(0);
+  }
+
+  private static void run() throws Exception {
     PrintStream answers = new PrintStream(System.out, true, UTF_8);
     System.setOut(System.err);
+    DefaultMetricsSystem.setMiniClusterMode(true);
     conf = HBaseConfiguration.create();
     int zookeeper = new MiniZooKeeperCluster(conf).startup(new File("zookeeper"));
     conf.setInt(HConstants.ZOOKEEPER_CLIENT_PORT, zookeeper);
@@ -72,7 +84,6 @@ public final class MiniHBase {
         answers.println(json.toJson(Map.of("error", trace.toString())));
       }
     }
-    Runtime.getRuntime().halt(0);
   }
 
   private static Object serve(String verb, TableName name, List<Object> args) throws Exception {
