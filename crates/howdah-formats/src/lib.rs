@@ -20,6 +20,7 @@ pub mod hive_text;
 mod io;
 mod merge;
 mod options;
+pub mod orc;
 mod parquet;
 mod varint;
 mod writer;

@@ -5,6 +5,7 @@ mod damage;
 mod independent;
 mod memory;
 mod merge;
+mod orc;
 mod read;
 mod table;
 mod write;
