@@ -130,6 +130,13 @@ impl Location {
         reader.read_exact(buffer).context(self)
     }
 
+    /// Reads a range that is known to lie within the file.
+    pub fn read_range(&self, range: std::ops::Range<u64>) -> Result<Vec<u8>> {
+        let mut content = vec![0; range.end.saturating_sub(range.start) as usize];
+        self.read_exact_at(range.start, &mut content)?;
+        Ok(content)
+    }
+
     pub fn create(&self) -> Result<Box<dyn FileWriter>> {
         let inner = self.store.create(&self.path).context(self)?;
         Ok(Box::new(Named {

@@ -24,4 +24,5 @@ mod writer;
 
 pub use proto::Compression;
 pub use reader::{OrcBatches, OrcFile, Stripe};
+pub use time::java_zone;
 pub use writer::OrcWriter;

@@ -43,10 +43,7 @@ pub struct Clock {
 impl Clock {
     /// `zone` is a Java zone id, or empty for none.
     pub fn new(zone: &str, julian: bool) -> Result<Self> {
-        let zone = java_zone(zone).ok_or_else(|| {
-            Error::bad_data(format!("the file's time zone `{zone}` is unknown"))
-                .remedy("Install the tzdata package")
-        })?;
+        let zone = java_zone(zone)?;
         let offset_on = |year, month| {
             Ok::<_, jiff::Error>(i64::from(
                 date(year, month, 1)
@@ -100,7 +97,15 @@ impl Clock {
     }
 }
 
-fn java_zone(id: &str) -> Option<TimeZone> {
+/// The zone that Java means by an id that it wrote into a file.
+pub fn java_zone(id: &str) -> Result<TimeZone> {
+    find_zone(id).ok_or_else(|| {
+        Error::bad_data(format!("the file's time zone `{id}` is unknown"))
+            .remedy("Install the tzdata package")
+    })
+}
+
+fn find_zone(id: &str) -> Option<TimeZone> {
     let Some(offset) = ["GMT", "UTC", ""].iter().find_map(|prefix| {
         id.strip_prefix(prefix)
             .filter(|rest| rest.is_empty() || rest.starts_with(['+', '-']))
@@ -185,7 +190,7 @@ mod tests {
     #[test]
     fn java_s_zone_ids_resolve() {
         let hours = |id| {
-            java_zone(id)
+            find_zone(id)
                 .map(|zone| f64::from(zone.to_offset(Timestamp::UNIX_EPOCH).seconds()) / 3600.0)
         };
         let cases = [

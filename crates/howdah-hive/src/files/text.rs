@@ -1,0 +1,350 @@
+//! Delimited text files, as LazySimpleSerDe reads and writes them.
+
+use std::{
+    collections::VecDeque,
+    io::{BufRead, BufReader, Read, Write},
+};
+
+use arrow_array::RecordBatch;
+use howdah_core::{Error, Progress, Result};
+use howdah_formats::{
+    codec::{Decoder, StreamCodec},
+    hive_text::{Encoder, Parser, TextFormat},
+};
+use howdah_store::FileWriter;
+
+use super::{Input, RowStream, Rows, TableFile};
+use crate::{Column, Table};
+
+const MAX_LINE_BYTES: usize = 64 << 20;
+const BATCH_ROWS: usize = 8192;
+const BATCH_BYTES: usize = 4 << 20;
+const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+
+/// What a table's properties say about its text.
+pub struct Layout {
+    format: TextFormat,
+    header_lines: usize,
+    footer_lines: usize,
+}
+
+impl Layout {
+    pub fn of(table: &Table) -> Result<Self> {
+        let is_usual = |key, usual: &[&str]| {
+            table
+                .property(key)
+                .is_none_or(|value| usual.iter().any(|usual| value.eq_ignore_ascii_case(usual)))
+        };
+        let usual: [(&str, &[&str]); 5] = [
+            ("line.delim", &["\n", "10"]),
+            ("serialization.encoding", &["utf-8", "utf8"]),
+            ("serialization.last.column.takes.rest", &["false"]),
+            ("timestamp.formats", &[]),
+            ("textinputformat.record.delimiter", &["\n"]),
+        ];
+        if let Some((key, _)) = usual.iter().find(|(key, values)| !is_usual(key, values)) {
+            return Err(Error::usage(format!(
+                "this value of {key} is not supported"
+            )));
+        }
+        let count = |key| {
+            table.property(key).map_or(Ok(0), |value| {
+                value
+                    .trim()
+                    .parse::<u16>()
+                    .map(usize::from)
+                    .map_err(|_| Error::usage(format!("{key} must be a count of lines")))
+            })
+        };
+        Ok(Self {
+            format: TextFormat::from_properties(&table.all_properties())?,
+            header_lines: count("skip.header.line.count")?,
+            footer_lines: count("skip.footer.line.count")?,
+        })
+    }
+
+    pub fn is_divisible(&self, name: &str) -> bool {
+        StreamCodec::of_name(name) == StreamCodec::Plain
+            && self.header_lines + self.footer_lines == 0
+    }
+}
+
+/// The lines that start within a range. As in Hadoop, LF, CR and CR LF all end a line.
+struct Lines {
+    reader: BufReader<Box<dyn Read + Send>>,
+    position: u64,
+    end: u64,
+}
+
+impl Lines {
+    fn open(input: &Input) -> Result<Self> {
+        let name = input.file.name();
+        if let Some(extension) = [".bz2", ".lzo", ".lz4", ".zst", ".lzo_deflate"]
+            .iter()
+            .find(|extension| name.ends_with(*extension))
+        {
+            return Err(
+                Error::usage(format!("text compressed as {extension} is not supported"))
+                    .remedy("howdah reads .gz, .deflate and .snappy"),
+            );
+        }
+        // One byte early, so that skipping to the first line end leaves a line that starts at `start`.
+        let position = input.range.start.saturating_sub(1);
+        let source = input.file.open_range(position, None)?;
+        let (source, end): (Box<dyn Read + Send>, _) = match StreamCodec::of_name(name) {
+            StreamCodec::Plain => (source, input.range.end),
+            codec => (Box::new(Decoder::new(codec, source)), u64::MAX),
+        };
+        let mut lines = Self {
+            reader: BufReader::with_capacity(1 << 20, source),
+            position,
+            end,
+        };
+        if input.range.start > 0 {
+            lines.next(&mut Vec::new())?;
+            return Ok(lines);
+        }
+        let start = lines.reader.fill_buf()?;
+        let others: [(&[u8], &str); 7] = [
+            (b"ORC\0", "ORC"),
+            (b"ORC\n", "ORC"),
+            (b"PAR1\x15", "Parquet"),
+            (b"Obj\x01", "Avro"),
+            (b"SEQ\x06", "a SequenceFile"),
+            (b"\x1f\x8b\x08", "gzip, with a name that lacks .gz"),
+            (b"\xff\xfe", "UTF-16"),
+        ];
+        if let Some((_, what)) = others.iter().find(|(magic, _)| {
+            start.starts_with(magic)
+                && start
+                    .iter()
+                    .take(200)
+                    .any(|byte| *byte == 0 || *byte == 0x15)
+        }) {
+            return Err(Error::bad_data(format!(
+                "the table is plain text in UTF-8, but this file is {what}"
+            )));
+        }
+        if start.starts_with(BYTE_ORDER_MARK) {
+            lines.consume(BYTE_ORDER_MARK.len());
+        }
+        Ok(lines)
+    }
+
+    fn consume(&mut self, length: usize) {
+        self.reader.consume(length);
+        self.position += length as u64;
+    }
+
+    /// Replaces the content of `line`; false at the end.
+    fn next(&mut self, line: &mut Vec<u8>) -> Result<bool> {
+        line.clear();
+        if self.position >= self.end {
+            return Ok(false);
+        }
+        loop {
+            let buffer = self.reader.fill_buf()?;
+            let Some(end) = memchr::memchr2(b'\n', b'\r', buffer) else {
+                let length = buffer.len();
+                line.extend_from_slice(buffer);
+                self.consume(length);
+                if line.len() > MAX_LINE_BYTES {
+                    return Err(Error::bad_data(
+                        "a line is longer than 64 MiB, the most that howdah reads",
+                    ));
+                }
+                if length == 0 {
+                    return Ok(!line.is_empty());
+                }
+                continue;
+            };
+            line.extend_from_slice(&buffer[..end]);
+            let is_return = buffer[end] == b'\r';
+            self.consume(end + 1);
+            if is_return && self.reader.fill_buf()?.starts_with(b"\n") {
+                self.consume(1);
+            }
+            return Ok(true);
+        }
+    }
+}
+
+struct Reader {
+    input: Input,
+    lines: Lines,
+    layout: Layout,
+    /// Lines that may yet turn out to be the footer.
+    held_back: VecDeque<Vec<u8>>,
+    /// By position in the line, up to the last wanted column.
+    parsers: Vec<Option<(Column, Parser)>>,
+    wanted: Vec<usize>,
+    progress: Progress,
+    ended: bool,
+}
+
+pub fn read(
+    input: Input,
+    table: &Table,
+    wanted: &[usize],
+    progress: &Progress,
+) -> Result<RowStream> {
+    let (layout, mut lines) = (Layout::of(table)?, Lines::open(&input)?);
+    for _ in 0..layout.header_lines {
+        lines.next(&mut Vec::new())?;
+    }
+    let columns = table
+        .columns
+        .iter()
+        .take(wanted.iter().max().map_or(0, |last| last + 1))
+        .enumerate();
+    let parsers = columns
+        .map(|(index, column)| {
+            wanted
+                .contains(&index)
+                .then(|| (column.clone(), Parser::new(&column.hive_type)))
+        })
+        .collect();
+    let mut reader = Reader {
+        input,
+        lines,
+        layout,
+        held_back: VecDeque::new(),
+        parsers,
+        wanted: wanted.to_vec(),
+        progress: progress.clone(),
+        ended: false,
+    };
+    Ok(Box::new(std::iter::from_fn(move || {
+        (!reader.ended).then(|| reader.batch().inspect_err(|_| reader.ended = true))
+    })))
+}
+
+impl Reader {
+    fn batch(&mut self) -> Result<Rows> {
+        let (mut count, mut bytes, mut line) = (0, 0, Vec::new());
+        while count < BATCH_ROWS && bytes < BATCH_BYTES {
+            if !self.lines.next(&mut line)? {
+                self.end();
+                break;
+            }
+            if self.layout.footer_lines > 0 {
+                self.held_back.push_back(std::mem::take(&mut line));
+                if self.held_back.len() <= self.layout.footer_lines {
+                    continue;
+                }
+                line = self.held_back.pop_front().unwrap_or_default();
+            }
+            let mut fields = self.layout.format.split(&line, 0);
+            for parser in &mut self.parsers {
+                match (fields.next(), parser) {
+                    (Some(field), Some((_, parser))) => parser.push(field, &self.layout.format, 1),
+                    (None, Some((_, parser))) => parser.push_null(),
+                    (_, None) => {}
+                }
+            }
+            count += 1;
+            bytes += line.len();
+        }
+        let arrays = self
+            .parsers
+            .iter_mut()
+            .map(|parser| {
+                parser
+                    .as_mut()
+                    .map(|(_, parser)| parser.finish())
+                    .transpose()
+            })
+            .collect::<Result<Vec<_>>>()?;
+        Ok(Rows {
+            count,
+            columns: self
+                .wanted
+                .iter()
+                .map(|index| arrays[*index].clone())
+                .collect(),
+        })
+    }
+
+    fn end(&mut self) {
+        self.ended = true;
+        for (column, parser) in self
+            .parsers
+            .iter()
+            .flatten()
+            .filter(|(_, parser)| parser.unparsed() > 0)
+        {
+            let Column {
+                name, hive_type, ..
+            } = column;
+            self.progress.note(format_args!(
+                "{}: {} values of {name} are not {hive_type}, and were read as NULL",
+                self.input.file,
+                parser.unparsed()
+            ));
+        }
+    }
+}
+
+struct Writer {
+    out: Box<dyn FileWriter>,
+    columns: Vec<Column>,
+    format: TextFormat,
+}
+
+pub fn create(table: &Table, out: Box<dyn FileWriter>) -> Result<Box<dyn TableFile>> {
+    let layout = Layout::of(table)?;
+    if layout.header_lines + layout.footer_lines > 0 {
+        return Err(Error::usage(
+            "the table skips header or footer lines, so it would skip rows that were written to it",
+        ));
+    }
+    Ok(Box::new(Writer {
+        out,
+        columns: table.columns.clone(),
+        format: layout.format,
+    }))
+}
+
+impl TableFile for Writer {
+    fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let encoders = batch
+            .columns()
+            .iter()
+            .zip(&self.columns)
+            .map(|(array, column)| Encoder::new(array, &column.hive_type))
+            .collect::<Result<Vec<_>>>()?;
+        let (separator, mut text) = (
+            self.format.separator(0),
+            Vec::with_capacity(batch.get_array_memory_size().min(BATCH_BYTES)),
+        );
+        for row in 0..batch.num_rows() {
+            for (encoder, column) in encoders.iter().zip(&self.columns) {
+                let start = text.len();
+                encoder.write(row, &self.format, 1, &mut text);
+                // Hive would write it, and read back other rows.
+                let splits_the_row = if self.format.escape.is_some() {
+                    b'\n'
+                } else {
+                    separator
+                };
+                if memchr::memchr3(b'\n', b'\r', splits_the_row, &text[start..]).is_some() {
+                    return Err(Error::bad_data(format!(
+                        "a value of {} holds a line break or the field separator",
+                        column.name
+                    ))
+                    .remedy(
+                        "Use ORC, or give the table ESCAPED BY and serialization.escape.crlf",
+                    ));
+                }
+                text.push(separator);
+            }
+            text.pop();
+            text.push(b'\n');
+        }
+        Ok(self.out.write_all(&text)?)
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        self.out.finish()
+    }
+}

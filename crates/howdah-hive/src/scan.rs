@@ -1,0 +1,140 @@
+//! Reading a table as splits, each of which a thread can read by itself.
+
+use std::{ops::Range, sync::Arc};
+
+use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use howdah_core::{Error, Result, ResultExt, try_parallel_map};
+use howdah_job::Context;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Column, Partition, Storage, Table,
+    conform::conform,
+    files::{self, Input, Rows},
+    partition::data_files,
+};
+
+/// Small enough to spread a few files over the cores, and large enough that opening costs little.
+const SPLIT_BYTES: u64 = 32 << 20;
+
+pub type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
+
+/// The lines, stripes or row groups of a file that belong to a range of its bytes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Split {
+    pub uri: String,
+    pub file_size: u64,
+    pub range: Range<u64>,
+    pub partition: Partition,
+}
+
+impl Split {
+    /// The table's splits in the order in which Hive lists their rows. `keep` prunes partitions, as
+    /// in [`Partition::find`].
+    pub fn plan(
+        context: &Context,
+        table: &Table,
+        keep: &dyn Fn(&RecordBatch) -> Result<Vec<bool>>,
+    ) -> Result<Vec<Self>> {
+        let folder = table.folder(&context.stores)?;
+        let partitions = Partition::find(table, &folder, keep)?;
+        let files = try_parallel_map(
+            folder.capabilities().concurrency,
+            &partitions,
+            |partition| data_files(&folder, &partition.path),
+        )?;
+        let mut splits = Vec::new();
+        for (partition, files) in partitions.iter().zip(files) {
+            for (path, file) in files {
+                let divisible = match table.storage {
+                    Storage::Text => files::text::Layout::of(table)?.is_divisible(&file.name),
+                    storage => storage != Storage::Avro,
+                };
+                let step = if divisible {
+                    file.size.div_ceil(file.size.div_ceil(SPLIT_BYTES).max(1))
+                } else {
+                    file.size
+                };
+                splits.extend(
+                    (0..file.size)
+                        .step_by(step.max(1) as usize)
+                        .map(|start| Self {
+                            uri: folder.join(&path).to_string(),
+                            file_size: file.size,
+                            range: start..file.size.min(start + step),
+                            partition: partition.clone(),
+                        }),
+                );
+            }
+        }
+        Ok(splits)
+    }
+
+    /// Reads the columns at the given positions of [`Table::schema`].
+    pub fn read(&self, context: &Context, table: &Table, projection: &[usize]) -> Result<Batches> {
+        let stored: Vec<usize> = projection
+            .iter()
+            .copied()
+            .filter(|index| *index < table.columns.len())
+            .collect();
+        let input = Input {
+            file: context.stores.resolve(&self.uri)?,
+            size: self.file_size,
+            range: self.range.clone(),
+        };
+        let uri = self.uri.clone();
+        let blame = move |error: Error| {
+            if error.message().contains(&uri) {
+                error
+            } else {
+                error.context(&uri)
+            }
+        };
+        let rows = match table.storage {
+            Storage::Text => files::text::read(input, table, &stored, &context.progress),
+            Storage::Orc => files::orc::read(input, table, &stored),
+            Storage::Parquet => files::parquet::read(input, table, &stored),
+            Storage::Avro => files::avro::read(input, table, &stored),
+            Storage::Hbase => Err(Error::usage("an HBase table has no files")),
+        };
+        let rows = rows.map_err(&blame)?;
+        let schema = Arc::new(table.schema().project(projection).map_err(Error::failed)?);
+        let constants = Partition::typed_values(
+            &table.partition_columns,
+            std::slice::from_ref(&self.partition),
+        )?;
+        let (columns, projection): (Vec<Column>, Vec<usize>) =
+            (table.columns.clone(), projection.to_vec());
+        let assemble = move |Rows {
+                                 count,
+                                 columns: found,
+                             }| {
+            let mut found = found.into_iter();
+            let arrays = projection.iter().map(|index| -> Result<ArrayRef> {
+                let Some(column) = columns.get(*index) else {
+                    let every_row = UInt32Array::from_value(0, count);
+                    return arrow_select::take::take(
+                        constants.column(index - columns.len()),
+                        &every_row,
+                        None,
+                    )
+                    .map_err(Error::failed);
+                };
+                match found.next().flatten() {
+                    Some(array) => conform(&array, &column.hive_type).context(&column.name),
+                    None => Ok(new_null_array(&column.hive_type.data_type(), count)),
+                }
+            });
+            let options = RecordBatchOptions::new().with_row_count(Some(count));
+            RecordBatch::try_new_with_options(
+                schema.clone(),
+                arrays.collect::<Result<_>>()?,
+                &options,
+            )
+            .map_err(Error::failed)
+        };
+        Ok(Box::new(
+            rows.map(move |rows| rows.and_then(&assemble).map_err(&blame)),
+        ))
+    }
+}
