@@ -1,1 +1,18 @@
 //! HiveQL on DataFusion.
+//!
+//! A script is parsed and typed here, by Hive's rules, into plans whose every cast and function is
+//! explicit. DataFusion then optimises and runs the plans, and never chooses a type or a value.
+//! What is not known to give Hive's result is refused by name.
+
+mod bind;
+mod engine;
+mod functions;
+mod scan;
+mod session;
+mod settings;
+mod statements;
+mod syntax;
+
+pub use functions::function_names;
+pub use session::{Outcome, run_script};
+pub use settings::Settings;

@@ -1,0 +1,11 @@
+//! From parsed queries to typed plans.
+
+mod aggregate;
+mod expr;
+mod query;
+mod typed;
+pub mod types;
+
+pub use expr::{Scope, constant};
+pub use query::{Binder, Relation};
+pub use typed::{Typed, engine_error};

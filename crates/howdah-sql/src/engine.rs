@@ -1,0 +1,150 @@
+//! Running plans on DataFusion, from blocking code.
+
+use std::sync::Arc;
+
+use datafusion::{
+    arrow::{
+        array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions},
+        datatypes::Schema,
+    },
+    common::{DFSchema, DataFusionError},
+    execution::{
+        SendableRecordBatchStream, SessionStateBuilder, TaskContext, context::SessionContext,
+        memory_pool::FairSpillPool, runtime_env::RuntimeEnvBuilder,
+    },
+    logical_expr::{Expr, LogicalPlan, expr_rewriter::unnormalize_col},
+    physical_plan::{ExecutionPlan, execute_stream, execute_stream_partitioned},
+    prelude::SessionConfig,
+};
+use futures::StreamExt;
+use howdah_core::{Result, ResultExt};
+use howdah_job::Context;
+use tokio::runtime::{Builder, Runtime};
+
+use crate::bind::engine_error;
+
+/// Enough for the deepest expression that the parser accepts. Only what is touched is resident.
+pub const STACK_BYTES: usize = 256 << 20;
+
+pub struct Engine(Runtime);
+
+impl Engine {
+    pub fn start(context: &Context) -> Result<Self> {
+        Ok(Self(
+            Builder::new_multi_thread()
+                .worker_threads(context.threads)
+                .thread_stack_size(STACK_BYTES)
+                .build()
+                .context("starting the query threads")?,
+        ))
+    }
+
+    /// Starts a plan on up to `width` threads. Sorts and aggregates spill beyond `memory` bytes.
+    /// The parts must be read at the same time.
+    pub fn run(&self, plan: &LogicalPlan, width: usize, memory: usize) -> Result<Vec<Rows<'_>>> {
+        let streams = self.start_plan(plan, width, memory, execute_stream_partitioned)?;
+        Ok(streams
+            .into_iter()
+            .map(|stream| Rows {
+                runtime: &self.0,
+                stream,
+            })
+            .collect())
+    }
+
+    /// Like [`run`](Self::run), with the result in one part.
+    pub fn run_merged(&self, plan: &LogicalPlan, width: usize, memory: usize) -> Result<Rows<'_>> {
+        Ok(Rows {
+            runtime: &self.0,
+            stream: self.start_plan(plan, width, memory, execute_stream)?,
+        })
+    }
+
+    fn start_plan<T>(
+        &self,
+        plan: &LogicalPlan,
+        width: usize,
+        memory: usize,
+        execute: impl FnOnce(Arc<dyn ExecutionPlan>, Arc<TaskContext>) -> Result<T, DataFusionError>,
+    ) -> Result<T> {
+        let mut config = SessionConfig::new()
+            .with_target_partitions(width)
+            .with_round_robin_repartition(false)
+            .with_create_default_catalog_and_schema(false);
+        config.options_mut().execution.sort_spill_reservation_bytes =
+            (memory / width / 8).min(10 << 20);
+        let start = async {
+            let environment = RuntimeEnvBuilder::new()
+                .with_memory_pool(Arc::new(FairSpillPool::new(memory)))
+                .build_arc()?;
+            let state = SessionStateBuilder::new()
+                .with_config(config)
+                .with_runtime_env(environment)
+                .build();
+            execute(state.create_physical_plan(plan).await?, state.task_ctx())
+        };
+        self.0.block_on(start).map_err(engine_error)
+    }
+}
+
+/// One part of a query's result.
+pub struct Rows<'a> {
+    runtime: &'a Runtime,
+    stream: SendableRecordBatchStream,
+}
+
+impl Iterator for Rows<'_> {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(
+            self.runtime
+                .block_on(self.stream.next())?
+                .map_err(engine_error),
+        )
+    }
+}
+
+fn evaluate(expr: &Expr, rows: &RecordBatch) -> Result<ArrayRef> {
+    let evaluate = || -> Result<_, DataFusionError> {
+        let context = SessionContext::new_with_state(SessionStateBuilder::new().build());
+        context
+            .create_physical_expr(
+                unnormalize_col(expr.clone()),
+                &DFSchema::try_from(rows.schema())?,
+            )?
+            .evaluate(rows)?
+            .into_array(rows.num_rows())
+    };
+    evaluate().map_err(engine_error)
+}
+
+/// The value of an expression that names no column, as an array of one.
+pub fn evaluate_constant(expr: &Expr) -> Result<ArrayRef> {
+    if let Some(value) = expr.as_literal() {
+        return value.to_array().map_err(engine_error);
+    }
+    let one_row = RecordBatch::try_new_with_options(
+        Arc::new(Schema::empty()),
+        Vec::new(),
+        &RecordBatchOptions::new().with_row_count(Some(1)),
+    );
+    evaluate(expr, &one_row.map_err(howdah_core::Error::failed)?)
+}
+
+/// Which rows pass those of the filters that use no other columns than the rows have.
+pub fn holds_for(filters: &[Expr], rows: &RecordBatch) -> Result<Vec<bool>> {
+    let mut holds = vec![true; rows.num_rows()];
+    for filter in filters.iter().filter(|filter| {
+        filter
+            .column_refs()
+            .iter()
+            .all(|used| rows.column_by_name(&used.name).is_some())
+    }) {
+        holds
+            .iter_mut()
+            .zip(evaluate(filter, rows)?.as_boolean())
+            .for_each(|(holds, passed)| *holds &= passed == Some(true));
+    }
+    Ok(holds)
+}

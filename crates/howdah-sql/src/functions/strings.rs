@@ -1,0 +1,274 @@
+//! Functions of text. Positions count characters from one.
+
+use datafusion::arrow::{
+    array::{Array, ArrayRef, AsArray, StringBuilder},
+    datatypes::Int32Type,
+};
+use howdah_core::Result;
+use howdah_hive::{
+    HiveType,
+    HiveType::{Int, String as Text},
+    cast::is_text,
+};
+
+use super::{
+    ANY, Function, coerce, function,
+    rows::{self, ints, strings},
+    wrong_type,
+};
+use crate::bind::Typed;
+
+pub const FUNCTIONS: &[Function] = &[
+    function("concat,||", 1, ANY, |_, arguments| {
+        Typed::call("concat", coerce(arguments, &[Text])?, Text, |arrays| {
+            let parts: Vec<_> = arrays.iter().map(strings).collect();
+            rows::text(arrays, |row, out| {
+                parts
+                    .iter()
+                    .for_each(|part| out.extend_from_slice(part.value(row).as_bytes()))
+            })
+        })
+    }),
+    function("concat_ws", 2, ANY, concat_with_separator),
+    function("upper,ucase", 1, 1, |name, arguments| {
+        keeping_type(name, arguments, str::to_uppercase)
+    }),
+    function("lower,lcase", 1, 1, |name, arguments| {
+        keeping_type(name, arguments, str::to_lowercase)
+    }),
+    function("trim", 1, 1, |name, arguments| {
+        part_of(name, arguments, |text| text.trim_matches(' '))
+    }),
+    function("ltrim", 1, 1, |name, arguments| {
+        part_of(name, arguments, |text| text.trim_start_matches(' '))
+    }),
+    function("rtrim", 1, 1, |name, arguments| {
+        part_of(name, arguments, |text| text.trim_end_matches(' '))
+    }),
+    function("reverse", 1, 1, |name, arguments| {
+        Typed::call(name, coerce(arguments, &[Text])?, Text, |arrays| {
+            let texts = strings(&arrays[0]);
+            rows::text(arrays, |row, out| {
+                texts.value(row).chars().rev().for_each(|letter| {
+                    out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes())
+                })
+            })
+        })
+    }),
+    function("length,char_length", 1, 1, |name, arguments| {
+        if arguments[0].hive_type == HiveType::Binary {
+            return Typed::call(name, arguments, Int, |arrays| {
+                rows::of::<Int32Type>(arrays, |row| {
+                    Some(arrays[0].as_binary::<i32>().value_length(row))
+                })
+            });
+        }
+        Typed::call(name, coerce(arguments, &[Text])?, Int, |arrays| {
+            let texts = strings(&arrays[0]);
+            rows::of::<Int32Type>(arrays, |row| Some(texts.value(row).chars().count() as i32))
+        })
+    }),
+    function("substr,substring", 2, 3, |name, arguments| {
+        Typed::call(name, coerce(arguments, &[Text, Int])?, Text, |arrays| {
+            let (texts, starts, lengths) = (
+                strings(&arrays[0]),
+                ints(&arrays[1]),
+                arrays.get(2).map(ints),
+            );
+            rows::text(arrays, |row, out| {
+                out.extend_from_slice(
+                    substring(
+                        texts.value(row),
+                        starts[row],
+                        lengths.map_or(i32::MAX, |lengths| lengths[row]),
+                    )
+                    .as_bytes(),
+                )
+            })
+        })
+    }),
+    function("lpad,rpad", 3, 3, pad),
+    function("repeat", 2, 2, |name, arguments| {
+        Typed::call(name, coerce(arguments, &[Text, Int])?, Text, |arrays| {
+            rows::try_text(arrays, |row, out| {
+                let (text, times) = (
+                    strings(&arrays[0]).value(row),
+                    ints(&arrays[1])[row].max(0) as usize,
+                );
+                rows::check_size(text.len() * times)?;
+                out.extend_from_slice(text.repeat(times).as_bytes());
+                Ok(true)
+            })
+        })
+    }),
+    function("replace", 3, 3, |name, arguments| {
+        Typed::call(name, coerce(arguments, &[Text])?, Text, |arrays| {
+            let [texts, olds, news] = [0, 1, 2].map(|index| strings(&arrays[index]));
+            rows::text(arrays, |row, out| {
+                out.extend_from_slice(
+                    texts
+                        .value(row)
+                        .replace(olds.value(row), news.value(row))
+                        .as_bytes(),
+                )
+            })
+        })
+    }),
+    function("translate", 3, 3, |name, arguments| {
+        Typed::call(name, coerce(arguments, &[Text])?, Text, |arrays| {
+            let [texts, from, to] = [0, 1, 2].map(|index| strings(&arrays[index]));
+            rows::text(arrays, |row, out| {
+                let translated = |letter| {
+                    from.value(row)
+                        .chars()
+                        .position(|known| known == letter)
+                        .map_or(Some(letter), |index| to.value(row).chars().nth(index))
+                };
+                out.extend_from_slice(
+                    texts
+                        .value(row)
+                        .chars()
+                        .filter_map(translated)
+                        .collect::<String>()
+                        .as_bytes(),
+                );
+            })
+        })
+    }),
+    function("instr", 2, 2, |name, arguments| {
+        Typed::call(name, coerce(arguments, &[Text])?, Int, |arrays| {
+            let [texts, parts] = [0, 1].map(|index| strings(&arrays[index]));
+            rows::of::<Int32Type>(arrays, |row| {
+                let text = texts.value(row);
+                Some(
+                    text.find(parts.value(row))
+                        .map_or(0, |at| text[..at].chars().count() as i32 + 1),
+                )
+            })
+        })
+    }),
+];
+
+fn part_of(name: &str, arguments: Vec<Typed>, part: fn(&str) -> &str) -> Result<Typed> {
+    Typed::call(name, coerce(arguments, &[Text])?, Text, move |arrays| {
+        let texts = strings(&arrays[0]);
+        rows::text(arrays, |row, out| {
+            out.extend_from_slice(part(texts.value(row)).as_bytes())
+        })
+    })
+}
+
+/// A CHAR or VARCHAR stays one.
+fn keeping_type(name: &str, arguments: Vec<Typed>, change: fn(&str) -> String) -> Result<Typed> {
+    let own = Some(arguments[0].hive_type.clone())
+        .filter(is_text)
+        .unwrap_or(Text);
+    let kernel = move |arrays: &[ArrayRef]| {
+        let texts = strings(&arrays[0]);
+        rows::text(arrays, |row, out| {
+            out.extend_from_slice(change(texts.value(row)).as_bytes())
+        })
+    };
+    Typed::call(name, coerce(arguments, &[Text])?, Text, kernel)?.cast(&own)
+}
+
+/// The byte at which the character after the first `count` starts.
+fn offset(text: &str, count: usize) -> usize {
+    match text.as_bytes().get(..count) {
+        None => text.len(),
+        Some(start) if start.is_ascii() => count,
+        Some(_) => text
+            .char_indices()
+            .nth(count)
+            .map_or(text.len(), |(at, _)| at),
+    }
+}
+
+fn substring(text: &str, start: i32, length: i32) -> &str {
+    let skipped = match start {
+        0.. => Some((start as usize).saturating_sub(1)),
+        _ => text
+            .chars()
+            .count()
+            .checked_sub(start.unsigned_abs() as usize),
+    };
+    let rest = skipped.map_or("", |skipped| &text[offset(text, skipped)..]);
+    &rest[..offset(rest, length.max(0) as usize)]
+}
+
+fn pad(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
+    let on_the_left = name == "lpad";
+    Typed::call(
+        name,
+        coerce(arguments, &[Text, Int, Text])?,
+        Text,
+        move |arrays| {
+            let (texts, lengths, paddings) =
+                (strings(&arrays[0]), ints(&arrays[1]), strings(&arrays[2]));
+            rows::try_text(arrays, |row, out| {
+                let (text, padding) = (texts.value(row), paddings.value(row));
+                let Some(length) = usize::try_from(lengths[row])
+                    .ok()
+                    .filter(|_| !padding.is_empty())
+                else {
+                    return Ok(false);
+                };
+                rows::check_size(length)?;
+                let text = &text[..offset(text, length)];
+                let (before, after) = if on_the_left { ("", text) } else { (text, "") };
+                out.extend_from_slice(before.as_bytes());
+                for letter in padding.chars().cycle().take(length - text.chars().count()) {
+                    out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
+                }
+                out.extend_from_slice(after.as_bytes());
+                Ok(true)
+            })
+        },
+    )
+}
+
+/// NULL parts are left out, and an array gives all its items.
+fn concat_with_separator(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
+    let part = |(index, argument): (usize, Typed)| match &argument.hive_type {
+        HiveType::Array(item) if is_text(item) && index > 0 => Ok(argument),
+        other if is_text(other) || *other == HiveType::Void => argument.cast(&Text),
+        _ => Err(wrong_type(&argument)),
+    };
+    Typed::call(
+        name,
+        arguments
+            .into_iter()
+            .enumerate()
+            .map(part)
+            .collect::<Result<_>>()?,
+        Text,
+        |arrays| {
+            let mut joined = StringBuilder::new();
+            let mut parts = Vec::new();
+            for (row, separator) in strings(&arrays[0]).iter().enumerate() {
+                parts.clear();
+                for array in arrays[1..].iter().filter(|array| array.is_valid(row)) {
+                    match array.as_list_opt::<i32>() {
+                        None => parts.push(strings(array).value(row)),
+                        Some(lists) => {
+                            let items = strings(lists.values());
+                            // Hive spells a NULL item out.
+                            let span = lists.value_offsets()[row] as usize
+                                ..lists.value_offsets()[row + 1] as usize;
+                            parts.extend(span.map(|item| {
+                                if items.is_valid(item) {
+                                    items.value(item)
+                                } else {
+                                    "null"
+                                }
+                            }));
+                        }
+                    }
+                }
+                joined.append_option(separator.map(|separator| parts.join(separator)));
+                rows::check_size(joined.values_slice().len())?;
+            }
+            Ok(std::sync::Arc::new(joined.finish()))
+        },
+    )
+}

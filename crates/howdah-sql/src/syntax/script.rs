@@ -1,0 +1,90 @@
+//! Cutting a script into statements.
+
+/// A statement without its comments and semicolon.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Source {
+    pub line: usize,
+    pub text: String,
+}
+
+pub fn split_statements(script: &str) -> Vec<Source> {
+    let mut statements = Vec::new();
+    let mut current = Source {
+        line: 1,
+        text: String::new(),
+    };
+    let (mut line, mut quote) = (1, None);
+    let mut rest = script;
+    while let Some(letter) = rest.chars().next() {
+        let until = |end: &str| rest.find(end).map_or(rest.len(), |at| at + end.len());
+        // In SET and shell commands, quotes and `/*` are ordinary text.
+        let is_raw = current.text.starts_with('!')
+            || ["set ", "dfs "].iter().any(|start| {
+                current
+                    .text
+                    .get(..4)
+                    .is_some_and(|word| word.eq_ignore_ascii_case(start))
+            });
+        let (length, kept) = match (quote, letter) {
+            (Some('\'' | '"'), '\\') => {
+                (1 + rest[1..].chars().next().map_or(0, char::len_utf8), None)
+            }
+            (Some(open), _) => {
+                quote = (letter != open).then_some(open);
+                (letter.len_utf8(), None)
+            }
+            (None, '-') if rest.starts_with("--") => (until("\n"), Some("\n")),
+            (None, '/') if rest.starts_with("/*") && !is_raw => (until("*/"), Some(" ")),
+            (None, '\\') if rest.starts_with("\\;") => (2, Some(";")),
+            (None, ';') => {
+                statements.push(std::mem::replace(
+                    &mut current,
+                    Source {
+                        line,
+                        text: String::new(),
+                    },
+                ));
+                (1, Some(""))
+            }
+            (None, _) => {
+                quote = Some(letter).filter(|letter| matches!(letter, '\'' | '"' | '`') && !is_raw);
+                (letter.len_utf8(), None)
+            }
+        };
+        let (piece, after) = rest.split_at(length);
+        let kept = kept.unwrap_or(piece);
+        if current.text.is_empty() {
+            current.line = line;
+        }
+        if !current.text.is_empty() || !kept.trim().is_empty() {
+            current.text.push_str(kept);
+        }
+        line += piece.matches('\n').count();
+        rest = after;
+    }
+    statements.push(current);
+    statements.retain(|statement| !statement.text.is_empty());
+    statements
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cuts_at_semicolons_outside_quotes_and_comments() {
+        let script = "-- it's; here\r\n\nSELECT ';', \"\\\";\" -- a;b\n;;\n/* x;\n*/ set a=/b/*/it's;\nshow tables";
+        let found: Vec<_> = split_statements(script)
+            .into_iter()
+            .map(|source| (source.line, source.text.trim().to_owned()))
+            .collect();
+        assert_eq!(
+            found,
+            [
+                (3, "SELECT ';', \"\\\";\"".to_owned()),
+                (6, "set a=/b/*/it's".to_owned()),
+                (7, "show tables".to_owned())
+            ]
+        );
+    }
+}
