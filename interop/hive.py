@@ -1,0 +1,88 @@
+"""Hive 3.1 itself, as the oracle for `howdah sql`: its command line, with local MapReduce."""
+
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from interop import java, maven, tools
+
+_ARTIFACTS = (
+    "com.google.guava:guava:19.0",
+    "com.lmax:disruptor:3.3.6",
+    *(f"org.apache.hive:hive-{part}:3.1.3" for part in ("cli", "exec", "hbase-handler")),
+    *(
+        f"org.apache.hadoop:hadoop-{part}:3.1.0"
+        for part in ("client", "common", "hdfs", "mapreduce-client-core")
+    ),
+)
+_SETTINGS = {
+    "mapreduce.framework.name": "local",
+    "mapreduce.client.completion.pollinterval": "20",
+    "mapreduce.task.io.sort.mb": "8",
+    "hive.exec.counters.pull.interval": "20",
+    "hive.exec.submit.local.task.via.child": "false",
+    "hive.auto.convert.join": "false",
+    "hive.exec.dynamic.partition.mode": "nonstrict",
+    "hive.stats.autogather": "false",
+    "hive.stats.column.autogather": "false",
+    "hive.compute.query.using.stats": "false",
+    "hive.merge.mapfiles": "false",
+    "hive.vectorized.execution.enabled": "false",
+    "hive.metastore.schema.verification": "false",
+    "datanucleus.schema.autoCreateAll": "true",
+    "javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
+}
+_MARK = "howdah.statement"
+
+
+def marked(statements: Sequence[str]) -> str:
+    """A script that prints a mark after each statement, in Hive and in howdah alike."""
+    return f"SET {_MARK}=ends;\n" + "".join(f"{each};\nSET {_MARK};\n" for each in statements)
+
+
+def outputs(printed: str) -> list[list[str]]:
+    """The lines that each statement of a marked script printed."""
+    return [part.split("\n")[:-1] for part in printed.split(f"{_MARK}=ends\n")[:-1]]
+
+
+def run(
+    statements: Sequence[str], folder: Path, settings: Mapping[str, str] | None = None
+) -> list[list[str]]:
+    """Runs statements against a fresh metastore, and returns what each printed.
+
+    Hive takes ten seconds to start, so give it many at once.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "script.sql").write_text(marked(statements))
+    places = {
+        "hive.metastore.warehouse.dir": f"file://{folder}/warehouse",
+        "hive.exec.scratchdir": f"{folder}/scratch",
+        "hive.exec.local.scratchdir": f"{folder}/local",
+        "hadoop.tmp.dir": f"{folder}/hadoop",
+    }
+    argv = [
+        str(tools.java8()),
+        "-Xmx1g",
+        "-XX:TieredStopAtLevel=1",
+        "-XX:+UseSerialGC",
+        "-Dfile.encoding=UTF-8",
+        "-Duser.timezone=UTC",
+        f"-Djava.io.tmpdir={folder}",
+        "-cp",
+        f"{java.SOURCES}:{maven.classpath('hive', _ARTIFACTS)}",
+        "org.apache.hadoop.hive.cli.CliDriver",
+        "-S",
+        "-f",
+        "script.sql",
+    ]
+    for key, value in {**_SETTINGS, **places, **(settings or {})}.items():
+        argv += ["--hiveconf", f"{key}={value}"]
+    result = subprocess.run(
+        argv, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL, timeout=900, check=False
+    )
+    (folder / "errors.log").write_bytes(result.stderr)
+    printed = outputs(result.stdout.decode(errors="replace"))
+    if len(printed) < len(statements):
+        errors = result.stderr.decode(errors="replace")[-3000:]
+        raise RuntimeError(f"Hive stopped at {statements[len(printed)]}\n{errors}")
+    return printed
