@@ -34,6 +34,7 @@ enum Command {
     Fs(commands::fs::Args),
     Hbase(commands::hbase::Args),
     Hfile(commands::hfile::Args),
+    Sql(commands::sql::Args),
     Runs(commands::runs::Args),
     Completions(commands::completions::Args),
     #[command(hide = true)]
@@ -51,6 +52,7 @@ fn main() -> ExitCode {
         Command::Fs(args) => commands::fs::run(&args),
         Command::Hbase(args) => commands::hbase::run(args),
         Command::Hfile(args) => commands::hfile::run(&args),
+        Command::Sql(args) => commands::sql::run(&args),
         Command::Runs(args) => commands::runs::run(args),
         Command::Completions(args) => commands::completions::run(&args, Cli::command()),
         Command::Task => commands::task::run(),

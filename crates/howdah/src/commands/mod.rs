@@ -9,4 +9,5 @@ pub mod hfile;
 pub mod runs;
 pub mod salesforce;
 pub mod sync;
+pub mod sql;
 pub mod task;

@@ -27,7 +27,13 @@ Examples:
   howdah sql -S -f generate_hfiles.sql --hivevar day=2027-01-01")]
 pub struct Args {
     /// The script's file
-    #[arg(short = 'f', long, value_name = "FILE", required_unless_present = "execute", conflicts_with = "execute")]
+    #[arg(
+        short = 'f',
+        long,
+        value_name = "FILE",
+        required_unless_present = "execute",
+        conflicts_with = "execute"
+    )]
     file: Option<PathBuf>,
 
     /// The script itself
@@ -51,7 +57,9 @@ pub struct Args {
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(key, value)| (key.to_owned(), value.to_owned())).ok_or("write KEY=VALUE")
+    text.split_once('=')
+        .map(|(key, value)| (key.to_owned(), value.to_owned()))
+        .ok_or("write KEY=VALUE")
 }
 
 #[derive(Default, Serialize)]
@@ -78,20 +86,44 @@ pub fn run(args: &Args) -> ExitCode {
 }
 
 fn script(context: &Context, args: &Args) -> Result<Ran> {
-    let text = args.file.as_deref().map_or_else(|| Ok(args.execute.clone().unwrap_or_default()), read_text)?;
+    let text = args
+        .file
+        .as_deref()
+        .map_or_else(|| Ok(args.execute.clone().unwrap_or_default()), read_text)?;
     let mut settings = Settings::default();
-    args.hiveconf.iter().try_for_each(|(key, value)| settings.set(key, value))?;
-    args.hivevar.iter().try_for_each(|(key, value)| settings.set(&format!("hivevar:{key}"), value))?;
+    args.hiveconf
+        .iter()
+        .try_for_each(|(key, value)| settings.set(key, value))?;
+    args.hivevar
+        .iter()
+        .try_for_each(|(key, value)| settings.set(&format!("hivevar:{key}"), value))?;
 
     let (mut ran, mut captured, mut stdout) = (Ran::default(), Vec::new(), io::stdout());
-    let out: &mut (dyn Write + Send) = if args.flags.json { &mut captured } else { &mut stdout };
+    let out: &mut (dyn Write + Send) = if args.flags.json {
+        &mut captured
+    } else {
+        &mut stdout
+    };
     let mut done = |outcome: Outcome| {
         if !args.silent && !args.flags.json {
-            let _ = writeln!(io::stderr(), "line {}: {} ({:.2} s)", outcome.line, outcome.summary, outcome.seconds);
+            let _ = writeln!(
+                io::stderr(),
+                "line {}: {} ({:.2} s)",
+                outcome.line,
+                outcome.summary,
+                outcome.seconds
+            );
         }
         ran.statements.push(outcome);
     };
-    let outcome = run_script(context, &Catalog::from_env(&context.stores)?, &settings, &text, out, &mut done);
+    let outcome = run_script(
+        context,
+        &Catalog::from_env(&context.stores)?,
+        &settings,
+        &text,
+        out,
+        &mut done,
+    );
     ran.failure = match &args.file {
         Some(file) => outcome.context(file.display()).err(),
         None => outcome.err(),

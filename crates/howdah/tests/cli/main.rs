@@ -5,6 +5,7 @@ mod hbase;
 mod runs;
 mod salesforce;
 mod shell;
+mod sql;
 
 use assert_cmd::Command;
 use serde_json::Value;
