@@ -64,6 +64,7 @@ impl Partition {
             .into_iter();
             found.retain(|_| kept.next().unwrap_or(true));
         }
+        found.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(found)
     }
 
@@ -106,10 +107,12 @@ impl Partition {
     /// One row for each partition. A value that is not of its column's type is NULL, as in Hive.
     pub(crate) fn typed_values(columns: &[Column], partitions: &[Self]) -> Result<RecordBatch> {
         let typed = columns.iter().enumerate().map(|(index, column)| {
+            // Hive shows the default partition's name wherever the column can hold it.
+            let default = (column.hive_type == HiveType::String).then_some(DEFAULT_VALUE);
             let texts: ArrayRef = std::sync::Arc::new(
                 partitions
                     .iter()
-                    .map(|partition| partition.values[index].as_deref())
+                    .map(|partition| partition.values[index].as_deref().or(default))
                     .collect::<StringArray>(),
             );
             cast(&texts, &HiveType::String, &column.hive_type)

@@ -53,6 +53,17 @@ impl Scope {
         }
     }
 
+    /// The table that `expr` names, if it is a table's name.
+    pub fn table_named(&self, expr: &ast::Expr) -> Option<&str> {
+        let ast::Expr::Name(name) = expr else {
+            return None;
+        };
+        self.0
+            .iter()
+            .filter_map(|column| column.table.as_deref())
+            .find(|table| table == name)
+    }
+
     /// Aggregate functions are allowed only where there are `aggregates` to collect them.
     pub fn bind(&self, expr: &ast::Expr, aggregates: Option<&Aggregates>) -> Result<Typed> {
         let bind = |expr: &ast::Expr| self.bind(expr, aggregates);
@@ -64,18 +75,11 @@ impl Scope {
                 Error::usage(format!("the number {spelling} does not fit its type"))
             }),
             ast::Expr::Name(name) => self.find(None, name),
-            ast::Expr::Member(owner, name) => match &**owner {
-                ast::Expr::Name(table)
-                    if self
-                        .0
-                        .iter()
-                        .any(|column| column.table.as_ref() == Some(table)) =>
-                {
-                    self.find(Some(table), name)
-                }
-                owner => functions::member(bind(owner)?, name),
+            ast::Expr::Member(owner, name) => match self.table_named(owner) {
+                Some(table) => self.find(Some(table), name),
+                None => functions::member(bind(owner)?, name),
             },
-            ast::Expr::Cast(value, to) => bind(value)?.cast(to),
+            ast::Expr::Cast(value, to) => written_cast(bind(value)?, to),
             ast::Expr::Case {
                 branches,
                 otherwise,
@@ -143,6 +147,37 @@ impl Typed {
             hive_type,
         ))
     }
+}
+
+/// A `CAST` in a script takes two detours that Hive's own conversions do not.
+fn written_cast(value: Typed, to: &HiveType) -> Result<Typed> {
+    const DETOUR: HiveType = HiveType::Decimal(38, 18);
+    match (value.hive_type.clone(), to) {
+        (HiveType::Char(length), HiveType::Binary) => {
+            let padding = [
+                Typed::literal(length as i32, HiveType::Int),
+                Typed::literal(" ", HiveType::String),
+            ];
+            functions::lookup("rpad")?.bind("rpad", [value].into_iter().chain(padding).collect())?
+        }
+        (
+            from @ HiveType::Decimal(precision, scale),
+            HiveType::String | HiveType::Float | HiveType::Double | HiveType::Boolean,
+        ) if scale > 18 || precision - scale > 20 => {
+            Typed::call("detour", vec![value], DETOUR, move |arrays| {
+                let narrowed = howdah_hive::cast::cast(&arrays[0], &from, &DETOUR)?;
+                if narrowed.null_count() > arrays[0].null_count() {
+                    return Err(Error::bad_data(
+                        "Hive casts a decimal of more than 20 whole digits to NULL",
+                    )
+                    .remedy("Use concat(x, '') for its text, or x + 0D for a double"));
+                }
+                Ok(narrowed)
+            })?
+        }
+        _ => value,
+    }
+    .cast(to)
 }
 
 /// A whole number is the smallest of INT, BIGINT and DECIMAL that holds it; one with a point is a

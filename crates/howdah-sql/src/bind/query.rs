@@ -437,13 +437,15 @@ fn items(items: &[Item], scope: &Scope, aggregates: &Aggregates) -> Result<Scope
                 }
             }
             Item::Expr(expr, alias) => {
-                let name = match (alias, expr) {
-                    (Some(name), _)
-                    | (None, ast::Expr::Name(name) | ast::Expr::Member(_, name)) => name.clone(),
-                    _ => format!("_c{}", outputs.len()),
+                let (table, name) = match (alias, expr) {
+                    (Some(name), _) | (None, ast::Expr::Name(name)) => (None, name.clone()),
+                    (None, ast::Expr::Member(owner, name)) => {
+                        (scope.table_named(owner).map(str::to_owned), name.clone())
+                    }
+                    _ => (None, format!("_c{}", outputs.len())),
                 };
                 outputs.push(Named {
-                    table: None,
+                    table,
                     name,
                     value: scope.bind(expr, Some(aggregates))?,
                 });

@@ -203,7 +203,7 @@ fn decimal_arithmetic(name: &str, mut values: Vec<Typed>) -> Result<Typed> {
             values,
             (s1 + s2).into(),
             types::bounded_decimal(p1 + p2 + 1, s1 + s2),
-            i256::checked_mul,
+            move |a, b| exact_product(a, b, s1 + s2),
         ),
         "%" => {
             let returns = types::bounded_decimal((p1 - s1).min(p2 - s2) + scale, scale);
@@ -220,6 +220,19 @@ fn decimal_arithmetic(name: &str, mut values: Vec<Typed>) -> Result<Typed> {
             )
         }
     }
+}
+
+/// Hive gives NULL, rather than round, for a product of more than 38 significant digits.
+fn exact_product(a: i256, b: i256, scale: u8) -> Option<i256> {
+    let product = a.checked_mul(b)?;
+    let (mut digits, limit, ten) = (product.wrapping_abs(), power_of_ten(38)?, i256::from(10));
+    for _ in 0..scale {
+        if digits < limit || digits % ten != i256::ZERO {
+            break;
+        }
+        digits = digits / ten;
+    }
+    (digits < limit).then_some(product)
 }
 
 pub fn divide_decimals(dividend: Typed, divisor: Typed, returns: HiveType) -> Result<Typed> {

@@ -67,13 +67,9 @@ pub const FUNCTIONS: &[Function] = &[
         Typed::call(name, bytes(arguments)?, HiveType::Binary, |arrays| {
             let decoded = rows::binary(arrays, |row, out| {
                 let pairs = arrays[0].as_binary::<i32>().value(row).rchunks(2).rev();
-                let decoded: Option<Vec<u8>> = pairs
-                    .map(|pair| {
-                        pair.iter().try_fold(0, |byte, digit| {
-                            Some(byte << 4 | char::from(*digit).to_digit(16)? as u8)
-                        })
-                    })
-                    .collect();
+                // Java reads each pair as a number, which may have a sign.
+                let byte = |pair| i16::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
+                let decoded: Option<Vec<u8>> = pairs.map(|pair| Some(byte(pair)? as u8)).collect();
                 Ok(decoded.map(|decoded| out.extend(decoded)).is_some())
             });
             Ok(Arc::new(decoded?))

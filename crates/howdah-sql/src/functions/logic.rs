@@ -49,9 +49,7 @@ pub const FUNCTIONS: &[Function] = &[
             .clone()
             .gt_eq(values[1].clone())
             .and(values[0].clone().lt_eq(values[2].clone()));
-        // Unlike AND, it is NULL whenever a bound is.
-        let lacks_a_bound = condition(values[1].clone().is_null().or(values[2].clone().is_null()));
-        Typed::choose(vec![(lacks_a_bound, Typed::null())], condition(between))
+        Ok(condition(between))
     }),
     function("in", 2, ANY, |_, arguments| {
         let mut values = for_comparison(arguments)?;

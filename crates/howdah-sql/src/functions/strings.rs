@@ -31,10 +31,10 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     function("concat_ws", 2, ANY, concat_with_separator),
     function("upper,ucase", 1, 1, |name, arguments| {
-        keeping_type(name, arguments, str::to_uppercase)
+        changed(name, arguments, str::to_uppercase)
     }),
     function("lower,lcase", 1, 1, |name, arguments| {
-        keeping_type(name, arguments, str::to_lowercase)
+        changed(name, arguments, str::to_lowercase)
     }),
     function("trim", 1, 1, |name, arguments| {
         part_of(name, arguments, |text| text.trim_matches(' '))
@@ -158,18 +158,14 @@ fn part_of(name: &str, arguments: Vec<Typed>, part: fn(&str) -> &str) -> Result<
     })
 }
 
-/// A CHAR or VARCHAR stays one.
-fn keeping_type(name: &str, arguments: Vec<Typed>, change: fn(&str) -> String) -> Result<Typed> {
-    let own = Some(arguments[0].hive_type.clone())
-        .filter(is_text)
-        .unwrap_or(Text);
+fn changed(name: &str, arguments: Vec<Typed>, change: fn(&str) -> String) -> Result<Typed> {
     let kernel = move |arrays: &[ArrayRef]| {
         let texts = strings(&arrays[0]);
         rows::text(arrays, |row, out| {
             out.extend_from_slice(change(texts.value(row)).as_bytes())
         })
     };
-    Typed::call(name, coerce(arguments, &[Text])?, Text, kernel)?.cast(&own)
+    Typed::call(name, coerce(arguments, &[Text])?, Text, kernel)
 }
 
 /// The byte at which the character after the first `count` starts.

@@ -100,7 +100,7 @@ pub fn insert(session: &Session<'_>, table: &Table, relation: &Relation) -> Resu
     let generated = generator.finish(runs)?;
     Ok(Outcome {
         rows: generated.rows,
-        files: generated.files,
+        files: generated.files as usize,
         held_bytes: generated.held_bytes,
         ..Outcome::new(&generated)
     })

@@ -219,6 +219,10 @@ fn a_value_that_the_format_would_change_stops_the_insert() {
         lake.error("INSERT INTO times VALUES ('2020-01-01 00:00:00.0001')", 3)
             .contains("whole milliseconds")
     );
+    assert!(
+        lake.error("SELECT cast(123456789012345678901BD AS string)", 3)
+            .contains("20 whole digits")
+    );
     assert_eq!(
         lake.run("SELECT * FROM people; SELECT * FROM times"),
         "ann\t31\n"
