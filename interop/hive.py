@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from interop import java, maven, tools
+from interop.workspace import Program
 
 _ARTIFACTS = (
     "com.google.guava:guava:19.0",
@@ -45,6 +46,13 @@ def outputs(printed: str) -> list[list[str]]:
     return [part.split("\n")[:-1] for part in printed.split(f"{_MARK}=ends\n")[:-1]]
 
 
+def in_howdah(
+    howdah: Program, statements: Sequence[str], env: Mapping[str, str]
+) -> list[list[str]]:
+    """What each of the same statements prints in `howdah sql`."""
+    return outputs(howdah("sql", "-S", "-e", marked(statements), env=env).stdout)
+
+
 def run(
     statements: Sequence[str], folder: Path, settings: Mapping[str, str] | None = None
 ) -> list[list[str]]:
@@ -81,7 +89,10 @@ def run(
         argv, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL, timeout=900, check=False
     )
     (folder / "errors.log").write_bytes(result.stderr)
-    printed = outputs(result.stdout.decode(errors="replace"))
+    # Line ends as `Program` gives howdah's.
+    printed = outputs(
+        result.stdout.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+    )
     if len(printed) < len(statements):
         errors = result.stderr.decode(errors="replace")[-3000:]
         raise RuntimeError(f"Hive stopped at {statements[len(printed)]}\n{errors}")

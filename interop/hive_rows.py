@@ -25,7 +25,11 @@ def _integer(bits: int) -> Callable[[random.Random], str]:
 
 
 def _float(rng: random.Random) -> str:
-    return rng.choice(_FLOATS) if rng.random() < 0.5 else f"{rng.uniform(-9, 9):.4f}e{rng.randrange(-3, 12)}"
+    return (
+        rng.choice(_FLOATS)
+        if rng.random() < 0.5
+        else f"{rng.uniform(-9, 9):.4f}e{rng.randrange(-3, 12)}"
+    )
 
 
 def _decimal(whole: int, scale: int) -> Callable[[random.Random], str]:

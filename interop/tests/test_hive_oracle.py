@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from interop import hive, hive_rows
+from interop.salesforce import StandIn
 
 SEED = int(os.environ.get("HOWDAH_SEED", "1"))
 LINES = Path(__file__).with_name("hive_expressions.txt").read_text().splitlines()
@@ -67,8 +68,7 @@ def table(name, folder, stored, without):
 
 
 def in_howdah(howdah, home, statements):
-    result = howdah("sql", "-S", "-e", hive.marked(statements), env={"HOWDAH_HOME": str(home)})
-    return hive.outputs(result.stdout)
+    return hive.in_howdah(howdah, statements, {"HOWDAH_HOME": str(home)})
 
 
 def select(expressions):
@@ -86,7 +86,27 @@ def create_t(folder):
 
 
 @pytest.fixture(scope="module")
-def in_hive(howdah, folder, create_t):
+def salesforce(howdah, howdah_sim, folder):
+    """For each kind of dataset, the statement that `ddl` prints and a query of its table."""
+    kinds = [
+        ("Account", "avro", "text"),
+        ("Contact", "avro", "logical"),
+        ("Shipment__c", "parquet", "text"),
+    ]
+    places = ["-b", folder / "salesforce", "-s", folder / "state"]
+    statements = []
+    with StandIn.start(howdah_sim.path, "--rows", 40) as org:
+        for name, form, types in kinds:
+            howdah(
+                "salesforce", "init", *places, *org.login, "--format", form, "--types", types, name
+            )
+            create = howdah("salesforce", "ddl", *places, name).stdout.strip().removesuffix(";")
+            statements += [create, f"SELECT * FROM {name}"]
+    return statements
+
+
+@pytest.fixture(scope="module")
+def in_hive(howdah, folder, create_t, salesforce):
     """What Hive prints for each statement, once howdah has written the files that it reads."""
     ours, theirs = [], []
     for name, (stored, without) in FORMATS.items():
@@ -102,7 +122,7 @@ def in_hive(howdah, folder, create_t):
         ]
     in_howdah(howdah, folder / "writer", [create_t, *ours])
     filtered = "SELECT id FROM howdah_orc WHERE i > 1000 AND w < 'b' AND da > '1970-01-01'"
-    statements = [create_t, *map(select, EXPRESSIONS), *QUERIES, *theirs, filtered]
+    statements = [create_t, *map(select, EXPRESSIONS), *QUERIES, *theirs, *salesforce, filtered]
     return dict(zip(statements, hive.run(statements, folder / "hive"), strict=True))
 
 
@@ -127,7 +147,10 @@ def test_queries_give_hives_rows(howdah, tmp_path, create_t, in_hive):
 @pytest.mark.parametrize("name", FORMATS)
 def test_hive_reads_what_we_write(howdah, tmp_path, create_t, in_hive, name):
     source = f"SELECT {hive_rows.names(FORMATS[name][1])} FROM t"
-    assert in_hive[f"SELECT * FROM howdah_{name}"] == in_howdah(howdah, tmp_path, [create_t, source])[1]
+    assert (
+        in_hive[f"SELECT * FROM howdah_{name}"]
+        == in_howdah(howdah, tmp_path, [create_t, source])[1]
+    )
 
 
 def test_hive_filters_our_orc_by_its_statistics(howdah, tmp_path, create_t, in_hive):
@@ -141,6 +164,12 @@ def test_we_read_what_hive_writes(howdah, tmp_path, in_hive, name):
     create = next(each for each in in_hive if f"TABLE hive_{name} " in each)
     query = f"SELECT * FROM hive_{name}"
     assert in_howdah(howdah, tmp_path, [create, query])[1] == in_hive[query]
+
+
+def test_salesforce_datasets_read_the_same(howdah, tmp_path, salesforce, in_hive):
+    ours = in_howdah(howdah, tmp_path, salesforce)
+    assert all(len(rows) >= 40 for rows in ours[1::2])
+    assert ours == [in_hive[statement] for statement in salesforce]
 
 
 def test_every_function_is_compared_and_documented(howdah, tmp_path):

@@ -8,6 +8,6 @@ pub mod hbase;
 pub mod hfile;
 pub mod runs;
 pub mod salesforce;
-pub mod sync;
 pub mod sql;
+pub mod sync;
 pub mod task;
