@@ -18,8 +18,8 @@ QUERIES = [
     "SELECT id, n, w FROM t ORDER BY n DESC, w, 1 LIMIT 5, 60",
     "SELECT id FROM t ORDER BY de NULLS LAST, ts DESC NULLS FIRST, id",
     "SELECT DISTINCT n, bo FROM t CLUSTER BY n, bo",
-    "SELECT count(*), count(i), count(DISTINCT n), sum(bi), sum(de), sum(wide), avg(n), avg(de % 9),"
-    " avg(wide), min(s), max(ts), min(ch), max(f) FROM t",
+    "SELECT count(*), count(i), count(DISTINCT n), sum(bi), sum(de), sum(wide), avg(n),"
+    " avg(de % 9), avg(wide), min(s), max(ts), min(ch), max(f) FROM t",
     "SELECT n % 3 AS k, sum(i) + 1 AS total, max(w) FROM t GROUP BY n % 3"
     " HAVING count(*) > 10 ORDER BY k",
     "SELECT count(*), sum(i), max(da) FROM t WHERE id < 0",
