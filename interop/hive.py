@@ -94,6 +94,6 @@ def run(
         result.stdout.decode(errors="replace").replace("\r\n", "\n").replace("\r", "\n")
     )
     if len(printed) < len(statements):
-        errors = result.stderr.decode(errors="replace")[-3000:]
+        errors = "\n".join(result.stderr.decode(errors="replace").splitlines()[-3:])
         raise RuntimeError(f"Hive stopped at {statements[len(printed)]}\n{errors}")
     return printed

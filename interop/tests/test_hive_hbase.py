@@ -91,7 +91,9 @@ def statements(writer):
             f" WITH SERDEPROPERTIES ('hbase.columns.mapping' = '{mapping}'{time})"
         )
         yield f"INSERT INTO {writer}_{name} {query}"
-        yield f"SELECT * FROM {writer}_{name}"
+        # Hive prints noise for the binary decimals that it wrote itself.
+        readable = ", ".join(each for each in ("id", *BINARY) if each not in ("de", "wide"))
+        yield f"SELECT {readable if name == 'binaries' else '*'} FROM {writer}_{name}"
 
 
 @pytest.fixture(scope="module")

@@ -19,7 +19,7 @@ QUERIES = [
     "SELECT id FROM t ORDER BY de NULLS LAST, ts DESC NULLS FIRST, id",
     "SELECT DISTINCT n, bo FROM t CLUSTER BY n, bo",
     "SELECT count(*), count(i), count(DISTINCT n), sum(bi), sum(de), sum(wide), avg(n),"
-    " avg(de % 9), avg(wide), min(s), max(ts), min(ch), max(f) FROM t",
+    " sum(de) / count(de), min(s), max(ts), min(ch), max(f) FROM t",
     "SELECT n % 3 AS k, sum(i) + 1 AS total, max(w) FROM t GROUP BY n % 3"
     " HAVING count(*) > 10 ORDER BY k",
     "SELECT count(*), sum(i), max(da) FROM t WHERE id < 0",
@@ -49,13 +49,13 @@ QUERIES = [
     "SET hive.cli.print.header=false",
 ]
 
-# Hive 3's Avro keeps milliseconds, and it needs INT96 for a timestamp in Parquet.
+# With the columns that howdah does not write in that format.
 FORMATS = {
     "text": ("TEXTFILE", ()),
     "orc": ("ORC", ()),
     "snappy": ("ORC TBLPROPERTIES ('orc.compress'='SNAPPY')", ()),
     "parquet": ("PARQUET", ("ts",)),
-    "avro": ("AVRO", ("ts", "ti", "si")),
+    "avro": ("AVRO", ("ts", "ti", "si", "ch", "vc")),
 }
 
 
@@ -112,7 +112,7 @@ def in_hive(howdah, folder, create_t, salesforce):
     for name, (stored, without) in FORMATS.items():
         by_howdah = table(f"howdah_{name}", folder / f"howdah_{name}", stored, without)
         ours += [by_howdah, f"INSERT INTO howdah_{name} SELECT {hive_rows.names(without)} FROM t"]
-        lacking = () if name == "parquet" else without
+        lacking = ("ti", "si") if name == "avro" else ()
         theirs += [
             by_howdah,
             f"SELECT * FROM howdah_{name}",

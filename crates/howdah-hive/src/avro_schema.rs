@@ -150,11 +150,11 @@ fn nullable(hive_type: &HiveType, records: &mut u32) -> Result<Value> {
             json!({"type": "bytes", "logicalType": "decimal", "precision": precision, "scale": scale})
         }
         HiveType::String => json!("string"),
-        HiveType::Char(length) => {
-            json!({"type": "string", "logicalType": "char", "maxLength": length})
-        }
-        HiveType::Varchar(length) => {
-            json!({"type": "string", "logicalType": "varchar", "maxLength": length})
+        // The library leaves the length out of the file's schema, and Hive then refuses the file.
+        HiveType::Char(_) | HiveType::Varchar(_) => {
+            return Err(
+                Error::usage(format!("{hive_type} cannot be written to Avro")).remedy("Use STRING"),
+            );
         }
         HiveType::Binary => json!("bytes"),
         HiveType::Date => json!({"type": "int", "logicalType": "date"}),

@@ -95,10 +95,8 @@ struct Writer {
 }
 
 pub fn create(table: &Table, out: Box<dyn FileWriter>) -> Result<Box<dyn TableFile>> {
-    let json = table.avro_schema().map_or_else(
-        || avro_schema::of_columns(&table.columns),
-        |json| Ok(json.to_owned()),
-    )?;
+    let declared = avro_schema::of_columns(&table.columns)?;
+    let json = table.avro_schema().map_or(declared, str::to_owned);
     // A decoder is the library's one way from an Avro schema to the Arrow types that it writes from.
     let mut store = SchemaStore::new();
     let fingerprint = store

@@ -105,9 +105,8 @@ impl Lines {
             return Ok(lines);
         }
         let start = lines.reader.fill_buf()?;
-        let others: [(&[u8], &str); 7] = [
-            (b"ORC\0", "ORC"),
-            (b"ORC\n", "ORC"),
+        let others: [(&[u8], &str); 6] = [
+            (b"ORC", "ORC"),
             (b"PAR1\x15", "Parquet"),
             (b"Obj\x01", "Avro"),
             (b"SEQ\x06", "a SequenceFile"),

@@ -64,28 +64,19 @@ impl Aggregates {
                     hive_type,
                 ))
             }
-            ("sum" | "avg", &HiveType::Decimal(precision, scale)) => {
+            ("sum", &HiveType::Decimal(precision, scale)) => {
                 // Summed in 256 bits, so that too large a total is NULL rather than wrapped.
-                let total = functions::narrow_decimal(
-                    self.column(
-                        sum_udaf(),
-                        &functions::widen_decimal(value.clone(), scale),
-                        distinct,
-                        hive_type,
-                    ),
-                    (precision + 10).min(38),
-                    scale,
-                )?;
-                let average_scale = (scale + 4).min(38 - (precision - scale));
-                if name == "sum" {
-                    Ok(total)
-                } else {
-                    functions::divide_decimals(
-                        total,
-                        count(&value),
-                        HiveType::Decimal(precision - scale + average_scale, average_scale),
-                    )
-                }
+                let total = self.column(
+                    sum_udaf(),
+                    &functions::widen_decimal(value, scale),
+                    distinct,
+                    hive_type,
+                );
+                functions::narrow_decimal(total, (precision + 10).min(38), scale)
+            }
+            // Hive's scale, and whether it overflows, depend on how its optimiser rewrites the query.
+            ("avg", HiveType::Decimal(..)) => {
+                Err(unsupported("avg() of decimals").remedy("Write sum(x) / count(x)"))
             }
             ("sum", _) if is_integer(&hive_type) => Ok(self.column(
                 sum_udaf(),

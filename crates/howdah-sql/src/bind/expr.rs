@@ -149,9 +149,8 @@ impl Typed {
     }
 }
 
-/// A `CAST` in a script takes two detours that Hive's own conversions do not.
+/// A `CAST` in a script differs in two ways from the conversions that functions make.
 fn written_cast(value: Typed, to: &HiveType) -> Result<Typed> {
-    const DETOUR: HiveType = HiveType::Decimal(38, 18);
     match (value.hive_type.clone(), to) {
         (HiveType::Char(length), HiveType::Binary) => {
             let padding = [
@@ -160,21 +159,7 @@ fn written_cast(value: Typed, to: &HiveType) -> Result<Typed> {
             ];
             functions::lookup("rpad")?.bind("rpad", [value].into_iter().chain(padding).collect())?
         }
-        (
-            from @ HiveType::Decimal(precision, scale),
-            HiveType::String | HiveType::Float | HiveType::Double | HiveType::Boolean,
-        ) if scale > 18 || precision - scale > 20 => {
-            Typed::call("detour", vec![value], DETOUR, move |arrays| {
-                let narrowed = howdah_hive::cast::cast(&arrays[0], &from, &DETOUR)?;
-                if narrowed.null_count() > arrays[0].null_count() {
-                    return Err(Error::bad_data(
-                        "Hive casts a decimal of more than 20 whole digits to NULL",
-                    )
-                    .remedy("Use concat(x, '') for its text, or x + 0D for a double"));
-                }
-                Ok(narrowed)
-            })?
-        }
+        (_, HiveType::String | HiveType::Boolean) => value.through_default_decimal()?,
         _ => value,
     }
     .cast(to)

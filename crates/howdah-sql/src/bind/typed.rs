@@ -86,9 +86,35 @@ impl Typed {
         ))
     }
 
+    fn outgrows_default_decimal(&self) -> bool {
+        matches!(self.hive_type, HiveType::Decimal(precision, scale) if scale > 18 || precision - scale > 20)
+    }
+
+    /// Hive's casts take a decimal through DECIMAL(38,18). Where that loses it, this fails instead.
+    pub fn through_default_decimal(self) -> Result<Self> {
+        const DEFAULT: HiveType = HiveType::Decimal(38, 18);
+        if !self.outgrows_default_decimal() {
+            return Ok(self);
+        }
+        let from = self.hive_type.clone();
+        Self::call("default decimal", vec![self], DEFAULT, move |arrays| {
+            let narrowed = cast(&arrays[0], &from, &DEFAULT)?;
+            if narrowed.null_count() > arrays[0].null_count() {
+                return Err(Error::bad_data(
+                    "Hive casts a decimal of more than 20 whole digits to NULL",
+                )
+                .remedy("Use concat(x, '') for its text, and cast that"));
+            }
+            Ok(narrowed)
+        })
+    }
+
     pub fn cast(self, to: &HiveType) -> Result<Self> {
         if self.hive_type == *to {
             return Ok(self);
+        }
+        if matches!(to, HiveType::Float | HiveType::Double) && self.outgrows_default_decimal() {
+            return self.through_default_decimal()?.cast(to);
         }
         let (from, target) = (self.hive_type.clone(), to.clone());
         let kernel = move |arrays: &[ArrayRef]| cast(&arrays[0], &from, &target);

@@ -235,7 +235,7 @@ fn exact_product(a: i256, b: i256, scale: u8) -> Option<i256> {
     (digits < limit).then_some(product)
 }
 
-pub fn divide_decimals(dividend: Typed, divisor: Typed, returns: HiveType) -> Result<Typed> {
+fn divide_decimals(dividend: Typed, divisor: Typed, returns: HiveType) -> Result<Typed> {
     let scale = i32::from(types::digits(&returns).unwrap_or_default().1);
     let shift =
         scale - i32::from(exact_digits(&dividend)?.1) + i32::from(exact_digits(&divisor)?.1);

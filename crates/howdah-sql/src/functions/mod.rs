@@ -9,7 +9,7 @@ mod patterns;
 mod rows;
 mod strings;
 
-pub use arithmetic::{divide_decimals, narrow_decimal, widen_decimal};
+pub use arithmetic::{narrow_decimal, widen_decimal};
 pub use collections::member;
 use howdah_core::{Error, Result, did_you_mean};
 use howdah_hive::HiveType;
