@@ -230,7 +230,7 @@ fn exact_product(a: i256, b: i256, scale: u8) -> Option<i256> {
         if digits < limit || digits % ten != i256::ZERO {
             break;
         }
-        digits = digits / ten;
+        digits /= ten;
     }
     (digits < limit).then_some(product)
 }
