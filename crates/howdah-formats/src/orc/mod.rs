@@ -14,6 +14,7 @@
 mod chunks;
 mod column_reader;
 mod column_writer;
+mod decimal;
 mod proto;
 mod reader;
 mod rle;
