@@ -124,9 +124,9 @@ impl Channel {
         };
         shared.probe.clear_problem("room");
         shared.counters.puts.add(count);
-        shared.counters.size.add(count);
         let mut state = shared.state.lock();
         state.ledger.extend_to(end);
+        shared.counters.size.set(state.ledger.backlog());
         state.revision += 1;
         drop(state);
         shared.filled.notify_all();

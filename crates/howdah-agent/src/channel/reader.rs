@@ -177,7 +177,7 @@ impl Reader {
         }
         state.load -= span.len();
         shared.counters.takes.add(span.len());
-        shared.counters.size.subtract(span.len());
+        shared.counters.size.set(state.ledger.backlog());
         if let Some(done) = state.ledger.acked.around(span.start) {
             shared.storage.acked(done);
         }

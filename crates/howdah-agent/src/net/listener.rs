@@ -5,6 +5,7 @@ use std::{
     io::ErrorKind,
     net::{Shutdown, SocketAddr, TcpListener, TcpStream},
     os::fd::AsFd,
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::Duration,
 };
@@ -114,7 +115,11 @@ impl Listener {
                     open.lock().insert(id, socket.clone());
                     count.add(1);
                     let work = move || {
-                        if let Err(error) = prepare(&socket).and_then(|()| handler(&socket, peer)) {
+                        let converse = || prepare(&socket).and_then(|()| handler(&socket, peer));
+                        // After a bug the connection must still close, or its client waits for ever.
+                        let outcome = catch_unwind(AssertUnwindSafe(converse));
+                        if let Err(error) = outcome.unwrap_or(Err(Error::failed("closed by a bug")))
+                        {
                             context.complain("EventReadFail", error.context(peer));
                         }
                         forget(id);

@@ -85,6 +85,19 @@ fn a_full_channel_pushes_back_but_an_empty_one_takes_any_batch() {
 }
 
 #[test]
+fn the_size_stays_true_when_a_sink_overtakes_a_put() {
+    let folder = tempdir().unwrap();
+    let agent = start(&(file_channel(folder.path()) + "k1.type = null"));
+    let size = || agent.monitor().value("CHANNEL.c1", "ChannelSize");
+    howdah_core::parallel_map(8, 0..800, |number| {
+        put(&agent, batch([number]));
+        assert!(size() <= 800);
+    });
+    wait_until(|| agent.channel("c1").unwrap().is_empty());
+    assert_eq!(size(), 0);
+}
+
+#[test]
 fn a_memory_channel_is_bounded_in_bytes() {
     let agent = start("c1.byteCapacity = 10000");
     let channel = agent.channel("c1").unwrap();
