@@ -142,7 +142,7 @@ class HBase:
         requests.flush()
         answer = self._answer()
         if "error" in answer:
-            raise RuntimeError(f"{verb} {table} failed: {answer['error']}")
+            raise RuntimeError(f"{verb} {table} failed: {answer['error'][:1500]}")
         return answer["result"]
 
     def _answer(self) -> Any:

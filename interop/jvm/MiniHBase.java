@@ -229,11 +229,11 @@ public final class MiniHBase {
       waitUntil(
           () -> {
             region.compact(true);
+            for (HStore store : region.getStores()) {
+              store.closeAndArchiveCompactedFiles();
+            }
             return region.getCompactionState() == CompactionState.NONE && !region.hasReferences();
           });
-      for (HStore store : region.getStores()) {
-        store.closeAndArchiveCompactedFiles();
-      }
     }
   }
 
@@ -259,8 +259,8 @@ public final class MiniHBase {
 
   private static void waitUntil(Callable<Boolean> condition) throws Exception {
     for (int tries = 0; !condition.call(); tries++) {
-      if (tries == 6000) {
-        throw new AssertionError("waited for two minutes");
+      if (tries == 1500) {
+        throw new AssertionError("waited for half a minute");
       }
       Thread.sleep(20);
     }

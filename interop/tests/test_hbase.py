@@ -96,7 +96,7 @@ def as_printed(cells):
 @pytest.mark.parametrize("codec", CODECS)
 def test_hbase_scans_gets_compacts_and_splits_every_kind_of_file(hbase, howdah, rows, table, codec):
     kinds = {f"f{n}": kind for n, kind in enumerate(itertools.product(ENCODINGS, BLOOMS))}
-    common = {"COMPRESSION": codec, "BLOCKSIZE": "512", "VERSIONS": "5"}
+    common = {"COMPRESSION": codec, "BLOCKSIZE": "1024", "VERSIONS": "5"}
     families = {
         name: {**common, "DATA_BLOCK_ENCODING": encoding, "BLOOMFILTER": bloom}
         for name, (encoding, bloom) in kinds.items()

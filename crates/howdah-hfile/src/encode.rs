@@ -148,11 +148,10 @@ impl DataBlock {
 
     #[inline(always)]
     fn push_whole(&mut self, prefix: &RowPrefix, entry: &Entry<'_>) {
-        let mut tail = [entry.kind.0; KEY_TAIL];
-        tail[..8].copy_from_slice(&entry.timestamp.to_be_bytes());
         self.bytes.extend_from_slice(&prefix.bytes);
         self.bytes.extend_from_slice(entry.qualifier);
-        self.bytes.extend_from_slice(&tail);
+        self.bytes.extend_from_slice(&entry.timestamp.to_be_bytes());
+        self.bytes.push(entry.kind.0);
         self.bytes.extend_from_slice(entry.value);
     }
 

@@ -106,17 +106,12 @@ impl<W: Write> Writer<W> {
         row: &[u8],
         entries: impl IntoIterator<Item = Entry<'a>>,
     ) -> Result<()> {
-        let mut entries = entries.into_iter().peekable();
-        let Some(first) = entries.peek() else {
-            return Ok(());
-        };
-        let mut in_row = !self.start_row(row, first)?;
         // Within a call the previous qualifier is borrowed, which saves copying each one.
         let mut kept = std::mem::take(&mut self.qualifier);
         let mut qualifier = None;
         for entry in entries {
             let (mut shared, mut new_column, mut new_key) = (None, true, true);
-            if std::mem::replace(&mut in_row, true) {
+            if qualifier.is_some() || !self.start_row(row, &entry, &kept)? {
                 let previous = qualifier.unwrap_or(&kept[..]);
                 let (length, order) = compare(entry.qualifier, previous);
                 (shared, new_column) = (Some(length), order.is_ne());
@@ -142,15 +137,16 @@ impl<W: Write> Writer<W> {
             qualifier = Some(entry.qualifier);
             self.version = (entry.timestamp, entry.kind);
         }
-        kept.clear();
-        kept.extend_from_slice(qualifier.unwrap_or_default());
+        if let Some(qualifier) = qualifier {
+            qualifier.clone_into(&mut kept);
+        }
         self.qualifier = kept;
         Ok(())
     }
 
     /// Returns whether the row is new.
     #[inline]
-    fn start_row(&mut self, row: &[u8], first: &Entry<'_>) -> Result<bool> {
+    fn start_row(&mut self, row: &[u8], first: &Entry<'_>, previous: &[u8]) -> Result<bool> {
         if row.is_empty() || row.len() > MAX_ROW_LENGTH {
             return Err(Error::bad_data(format!(
                 "a row key has {} bytes, and must have 1 to {MAX_ROW_LENGTH}",
@@ -158,7 +154,7 @@ impl<W: Write> Writer<W> {
             )));
         }
         match compare(row, self.prefix.row()) {
-            (_, Ordering::Less) => Err(self.out_of_order(row, first, &self.qualifier)),
+            (_, Ordering::Less) => Err(self.out_of_order(row, first, previous)),
             (_, Ordering::Equal) => Ok(false),
             (shared, Ordering::Greater) => {
                 self.prefix.set(row, shared, &self.family);

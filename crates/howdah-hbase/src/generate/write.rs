@@ -70,19 +70,17 @@ impl Task for WriteTask {
         let mut versions = ExternalSort::new(stores, &spill, self.sort_memory);
         let mut has_versions = false;
         let mut receipt = WriteReceipt::default();
-        let mut held = Vec::new();
+        let (mut held, mut spans) = (Vec::new(), Vec::new());
         while merge.peek().is_some() {
             let row_goes_on = self.take_winner(&mut merge, &mut held, &mut receipt)?;
             let record = Record(&held);
             receipt.empty_rows += u64::from(record.payload().is_empty());
             has_versions |= row_goes_on;
-            let mut cells = slots.cells(record.payload());
-            while !cells.is_done() {
-                let family = cells.family().ok_or_else(damaged)?;
-                let first = cells.next_of(family).ok_or_else(damaged)?;
-                let mut first = Some(first);
-                let entries = std::iter::from_fn(|| first.take().or_else(|| cells.next_of(family)))
-                    .map(|cell| Entry::put(cell.qualifier, record.timestamp(), cell.value));
+            let (cells, timestamp) = (record.payload(), record.timestamp());
+            slots.find_cells(cells, &mut spans).ok_or_else(damaged)?;
+            for spans in spans.chunk_by(|a, b| a.family == b.family) {
+                let family = spans[0].family;
+                let entries = spans.iter().map(|span| slots.entry(cells, timestamp, span));
                 if has_versions {
                     hold_cells(&mut versions, family, entries)?;
                 } else {

@@ -3,7 +3,9 @@
 //! Cells are in HBase's order. Each is a slot's number, the qualifier if the slot does not fix it,
 //! and the value. Numbers and lengths are LEB128. Rows with equal cells have equal bytes.
 
-use howdah_hfile::{Input, write_leb128};
+use std::ops::Range;
+
+use howdah_hfile::{Entry, Input, write_leb128};
 
 use super::Mapping;
 
@@ -18,10 +20,14 @@ struct Slot {
     qualifier: Option<Vec<u8>>,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct RowCell<'a> {
-    pub qualifier: &'a [u8],
-    pub value: &'a [u8],
+/// Where one cell lies in a row's bytes.
+#[derive(Clone, Debug)]
+pub(crate) struct CellSpan {
+    /// A position in [`Mapping::families`].
+    pub family: usize,
+    slot: usize,
+    qualifier: Range<usize>,
+    value: Range<usize>,
 }
 
 impl Slots {
@@ -52,58 +58,56 @@ impl Slots {
             .map(|slot| (slot.family, slot.qualifier.as_deref()))
     }
 
+    /// Finds a row's cells. `None` means that a spill file was damaged.
     #[inline]
-    pub fn cells<'a>(&'a self, payload: &'a [u8]) -> Cells<'a> {
-        Cells {
-            slots: &self.0,
-            input: Input(payload),
+    pub fn find_cells(&self, row: &[u8], spans: &mut Vec<CellSpan>) -> Option<()> {
+        spans.clear();
+        let mut at = 0;
+        while at < row.len() {
+            let slot = number(row, &mut at)?;
+            let Slot { family, qualifier } = self.0.get(slot)?;
+            spans.push(CellSpan {
+                family: *family,
+                slot,
+                qualifier: if qualifier.is_some() {
+                    0..0
+                } else {
+                    sized(row, &mut at)?
+                },
+                value: sized(row, &mut at)?,
+            });
         }
-    }
-}
-
-pub(crate) struct Cells<'a> {
-    slots: &'a [Slot],
-    input: Input<'a>,
-}
-
-impl<'a> Cells<'a> {
-    /// The family of the next cell, as a position in [`Mapping::families`].
-    #[inline]
-    pub fn family(&self) -> Option<usize> {
-        Some(self.slots.get({ self.input }.leb128().ok()?)?.family)
+        (at == row.len()).then_some(())
     }
 
-    /// The next cell, if it is of that family.
     #[inline(always)]
-    pub fn next_of(&mut self, family: usize) -> Option<RowCell<'a>> {
-        if self.input.0.is_empty() {
-            return None;
-        }
-        let mut input = self.input;
-        let slot = self
-            .slots
-            .get(input.leb128().ok()?)
-            .filter(|slot| slot.family == family)?;
-        let qualifier = match &slot.qualifier {
-            Some(qualifier) => qualifier,
-            None => sized(&mut input)?,
+    pub fn entry<'a>(&'a self, row: &'a [u8], timestamp: i64, span: &CellSpan) -> Entry<'a> {
+        let qualifier = match &self.0[span.slot].qualifier {
+            Some(fixed) => fixed,
+            None => &row[span.qualifier.clone()],
         };
-        let value = sized(&mut input)?;
-        self.input = input;
-        Some(RowCell { qualifier, value })
-    }
-
-    /// Whether every byte has been read, as it has unless a spill file was damaged.
-    #[inline]
-    pub fn is_done(&self) -> bool {
-        self.input.0.is_empty()
+        Entry::put(qualifier, timestamp, &row[span.value.clone()])
     }
 }
 
 #[inline(always)]
-fn sized<'a>(input: &mut Input<'a>) -> Option<&'a [u8]> {
-    let length = input.leb128().ok()?;
-    input.take(length).ok()
+fn number(row: &[u8], at: &mut usize) -> Option<usize> {
+    let first = *row.get(*at)?;
+    if first < 0x80 {
+        *at += 1;
+        return Some(first.into());
+    }
+    let mut input = Input(&row[*at..]);
+    let number = input.leb128().ok()?;
+    *at = row.len() - input.0.len();
+    Some(number)
+}
+
+#[inline(always)]
+fn sized(row: &[u8], at: &mut usize) -> Option<Range<usize>> {
+    let length = number(row, at)?;
+    *at += length;
+    Some(*at - length..*at)
 }
 
 /// Appends what `write` writes, after its length.

@@ -1,5 +1,7 @@
 //! Merging sorted runs.
 
+use std::hint::select_unpredictable;
+
 use howdah_core::Result;
 use howdah_job::{Context, Task};
 use howdah_store::Stores;
@@ -18,6 +20,17 @@ struct Head {
     prefix: u128,
     reader: usize,
     ended: bool,
+}
+
+impl Head {
+    #[inline(always)]
+    fn pick(first: bool, a: Self, b: Self) -> Self {
+        Self {
+            prefix: select_unpredictable(first, a.prefix, b.prefix),
+            reader: select_unpredictable(first, a.reader, b.reader),
+            ended: select_unpredictable(first, a.ended, b.ended),
+        }
+    }
 }
 
 /// The records of a key range from several runs, in order. Earlier runs win ties.
@@ -58,11 +71,7 @@ impl Merge {
         winners.extend_from_within(..);
         for node in (1..count).rev() {
             let (a, b) = (winners[2 * node], winners[2 * node + 1]);
-            (winners[node], merge.tree[node]) = if merge.precedes(&a, &b) {
-                (a, b)
-            } else {
-                (b, a)
-            };
+            (winners[node], merge.tree[node]) = if merge.precedes(a, b) { (a, b) } else { (b, a) };
         }
         if count > 0 {
             merge.tree[0] = winners[1];
@@ -84,16 +93,16 @@ impl Merge {
         while node > 0 {
             let other = self.tree[node];
             // Who wins cannot be predicted, so a branch here would cost more than the whole match.
-            let pair = [winner, other];
-            let other_wins = usize::from(self.precedes(&other, &winner));
-            (winner, self.tree[node]) = (pair[other_wins], pair[1 - other_wins]);
+            let other_wins = self.precedes(other, winner);
+            self.tree[node] = Head::pick(other_wins, winner, other);
+            winner = Head::pick(other_wins, other, winner);
             node /= 2;
         }
         self.tree[0] = winner;
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_head(&mut self, reader: usize) -> Result<Head> {
         let source = &mut self.readers[reader];
         if source.advance()? {
@@ -114,8 +123,8 @@ impl Merge {
         })
     }
 
-    #[inline]
-    fn precedes(&self, a: &Head, b: &Head) -> bool {
+    #[inline(always)]
+    fn precedes(&self, a: Head, b: Head) -> bool {
         if a.prefix != b.prefix {
             return a.prefix < b.prefix;
         }
