@@ -16,7 +16,7 @@ def main() -> None:
     with Bench(Bench.parser(__doc__).parse_args()) as bench:
         rows = bench.folder / "rows.tsv"
         query = orders.query(bench.seed, 0, bench.scaled(500_000))
-        duckdb.sql(f"{query} ORDER BY id").write_csv(str(rows), sep="\t")
+        duckdb.execute(f"COPY ({query} ORDER BY id) TO '{rows}' (DELIMITER '\t')")
         source = orders.JAVA_SOURCES / "WriteSpeed.java"
         writers = {
             "howdah": [str(workspace.build_example("hfile_speed", release=True)), "write"],

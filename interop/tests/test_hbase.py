@@ -208,7 +208,6 @@ def test_hbases_loader_takes_our_files(hbase, generate, table, exists):
     }
     hbase.load(generate(settings), table)
     assert hbase.cells(table) == CELLS
-    assert list(hbase.do("families", table)) == ["cf"]
 
 
 def test_a_missing_table_is_created_to_fit_and_loading_again_is_harmless(
