@@ -1,6 +1,6 @@
 //! The flags that commands share, and their variables.
 
-use std::num::NonZero;
+use std::{ffi::OsString, num::NonZero};
 
 use bytesize::ByteSize;
 use howdah_core::{MemoryBudget, Progress, Result};
@@ -48,6 +48,33 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     text.parse()
         .map(|ByteSize(bytes)| bytes)
         .map_err(|_| "write a size such as 512MB or 2GiB".to_owned())
+}
+
+/// The command line, with salesforce2hadoop's `--flag:value` and `-f:value` spelt as clap wants them.
+pub fn arguments() -> Vec<OsString> {
+    let mut arguments: Vec<OsString> = std::env::args_os().collect();
+    if arguments
+        .get(1)
+        .is_some_and(|command| command == "salesforce")
+    {
+        let is_flag = |text: &str| {
+            text.starts_with('-')
+                && text
+                    .bytes()
+                    .all(|byte| byte.is_ascii_lowercase() || byte == b'-')
+        };
+        let mut follows_password_flag = false;
+        for argument in &mut arguments {
+            let spelt = argument.to_str().and_then(|text| text.split_once(':'));
+            if let Some((flag, value)) =
+                spelt.filter(|(flag, _)| is_flag(flag) && !follows_password_flag)
+            {
+                *argument = format!("{flag}={value}").into();
+            }
+            follows_password_flag = *argument == "-p" || *argument == "--password";
+        }
+    }
+    arguments
 }
 
 /// Lets every long flag come from `HOWDAH_<COMMAND>_<FLAG>`.

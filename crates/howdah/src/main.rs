@@ -42,7 +42,7 @@ enum Command {
 }
 
 fn main() -> ExitCode {
-    let matches = flags::with_variables(Cli::command()).get_matches();
+    let matches = flags::with_variables(Cli::command()).get_matches_from(flags::arguments());
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     match cli.command {
         Command::Salesforce(args) => commands::salesforce::run(&args),

@@ -321,3 +321,24 @@ fn the_tasks_run_in_other_processes() {
     );
     assert_eq!(setup.objects("verify --full Account", 0)[0]["rows"], 6);
 }
+
+#[test]
+fn the_old_tool_s_colon_between_flag_and_value_works() {
+    let Setup { sim, home, .. } = Setup::new();
+    let mut command = howdah();
+    command
+        .env("HOME", home.path())
+        .args(["salesforce", "init", "Account"]);
+    command.arg(format!("--basepath:file://{}/lake", home.path().display()));
+    command.args([
+        format!("-a:{}", sim.url()),
+        format!("-u:{USERNAME}"),
+        format!("--password:{PASSWORD}"),
+    ]);
+    json(&mut command, 0);
+    assert!(
+        home.path()
+            .join("lake/account/.metadata/schema.avsc")
+            .exists()
+    );
+}
