@@ -117,6 +117,18 @@ def test_the_same_cells_and_rows_as_hive(hbase, printed, name):
     assert ours == theirs
 
 
+def test_cells_of_another_type_are_null_and_counted(howdah, hbase, tmp_path):
+    hbase.create("mixed", {"a": {}})
+    hbase.put("mixed", [(b"1", b"a", b"v", 1, b"7"), (b"2", b"a", b"v", 1, b"seven")])
+    script = (
+        f"CREATE EXTERNAL TABLE mixed (k string, v int) {HANDLER}"
+        " WITH SERDEPROPERTIES ('hbase.columns.mapping' = ':key,a:v'); SELECT v FROM mixed"
+    )
+    result = howdah("sql", "-S", "-e", script, env={**hbase.env, "HOWDAH_HOME": str(tmp_path)})
+    assert result.stdout == "7\nNULL\n"
+    assert "1 cells are not of their column's type" in result.stderr
+
+
 def test_drop_spares_an_hbase_table_that_howdah_did_not_create(howdah, hbase, tmp_path):
     home = {"HOWDAH_HOME": str(tmp_path)}
     mapping = "WITH SERDEPROPERTIES ('hbase.columns.mapping' = ':key,a:v')"

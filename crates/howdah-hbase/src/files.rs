@@ -1,6 +1,6 @@
 //! HFiles on a store.
 
-use std::io::{self, Write};
+use std::io;
 
 use howdah_core::{Result, ResultExt};
 use howdah_hfile::{Reader, Settings, Source, Writer};
@@ -43,7 +43,7 @@ impl NewFile {
         // The name is plain hex, which is all that some of HBase's code takes for a store file.
         let (name, out) = match staging.map(howdah_job::attempt_file) {
             Some(location) => (location.name().to_owned(), location.create()?),
-            None => (String::new(), Box::new(Nowhere) as _),
+            None => (String::new(), Box::new(io::sink()) as _),
         };
         let writer = Writer::new(out, family.as_bytes(), settings)?;
         Ok(Self { name, writer })
@@ -51,7 +51,7 @@ impl NewFile {
 
     /// The most memory that one such file holds, if its cells are small.
     pub fn memory(staging: &Location, settings: &Settings) -> u64 {
-        Writer::<Nowhere>::MEMORY
+        Writer::<io::Sink>::MEMORY
             + 3 * u64::from(settings.block_size)
             + staging.capabilities().writer_memory
     }
@@ -61,24 +61,6 @@ impl NewFile {
         let written = self.writer.finish(now())?;
         written.out.finish()?;
         Ok((self.name, written.cells, written.bytes))
-    }
-}
-
-struct Nowhere;
-
-impl Write for Nowhere {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl FileWriter for Nowhere {
-    fn finish(self: Box<Self>) -> Result<()> {
-        Ok(())
     }
 }
 

@@ -2,14 +2,14 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    io::{self, Write},
+    io,
     sync::Arc,
 };
 
 use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array, cast::AsArray};
 use howdah_core::{Error, Result};
 use howdah_job::{Context, attempt_file};
-use howdah_store::{Changes, FileWriter, Location, Lock, Origin};
+use howdah_store::{Changes, Location, Lock, Origin};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -49,7 +49,7 @@ pub struct Inserted {
 impl Insert {
     /// Refuses a table whose format cannot hold its columns. It writes nothing.
     pub fn check(table: &Table) -> Result<()> {
-        files::create(table, Box::new(Nowhere), SMALLEST_WRITER).map(drop)
+        files::create(table, Box::new(io::sink()), SMALLEST_WRITER).map(drop)
     }
 
     pub fn begin(context: &Context, table: &Table) -> Result<Self> {
@@ -266,24 +266,6 @@ impl RowWriter {
         let (file, writer) = self.open.remove(0);
         writer.finish()?;
         self.written.push(file);
-        Ok(())
-    }
-}
-
-struct Nowhere;
-
-impl Write for Nowhere {
-    fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
-        Ok(buffer.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl FileWriter for Nowhere {
-    fn finish(self: Box<Self>) -> Result<()> {
         Ok(())
     }
 }

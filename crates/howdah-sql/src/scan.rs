@@ -71,13 +71,22 @@ impl TableScan {
         width: usize,
     ) -> Result<Vec<Opener>> {
         if let Some((cluster, name, mapping)) = self.hbase.clone() {
+            let progress = self.context.progress.clone();
             return Ok(vec![Box::new(move || {
-                Ok(Box::new(cluster.scan(
+                let mut scan = cluster.scan(
                     &name,
                     &mapping,
                     Some(&projection),
                     limit.map(|rows| rows as u64),
-                )?))
+                )?;
+                let (progress, name) = (progress.clone(), name.clone());
+                Ok(Box::new(std::iter::from_fn(move || {
+                    let batch = scan.next();
+                    if batch.is_none() && scan.unparsed() > 0 {
+                        progress.note(format_args!("{name}: {} cells are not of their column's type, and were read as NULL", scan.unparsed()));
+                    }
+                    batch
+                })))
             })]);
         }
         let splits = Split::plan(&self.context, &self.table, &|values| {

@@ -155,6 +155,13 @@ pub trait FileWriter: Write + Send {
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
+/// Where a dry run writes.
+impl FileWriter for io::Sink {
+    fn finish(self: Box<Self>) -> Result<()> {
+        Ok(())
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Overwrite {
     Yes,

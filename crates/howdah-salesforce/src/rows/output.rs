@@ -1,9 +1,6 @@
 //! Writing data files of a chosen size into the staging folder.
 
-use std::{
-    io::{self, Write},
-    sync::Arc,
-};
+use std::{io, sync::Arc};
 
 use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
@@ -114,7 +111,7 @@ impl Target {
         let name = format!("{NAME_PREFIX}{unique}.{}", self.format.extension());
         let location = stores.resolve(&self.folder)?.join(name);
         let out = if self.discard {
-            Box::new(Nowhere)
+            Box::new(io::sink())
         } else {
             location.create()?
         };
@@ -214,24 +211,6 @@ impl<'a> Output<'a> {
             capacity,
             ..file.finish(ids)?
         });
-        Ok(())
-    }
-}
-
-struct Nowhere;
-
-impl Write for Nowhere {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-impl FileWriter for Nowhere {
-    fn finish(self: Box<Self>) -> Result<()> {
         Ok(())
     }
 }
