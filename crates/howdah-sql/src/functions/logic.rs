@@ -43,17 +43,14 @@ pub const FUNCTIONS: &[Function] = &[
     function("isnotnull", 1, 1, |_, mut arguments| {
         Ok(condition(arguments.remove(0).expr.is_not_null()))
     }),
-    function("between,not between", 3, 3, |name, arguments| {
+    function("between", 3, 3, |_, arguments| {
         let values = for_comparison(arguments)?;
         let between = values[0]
             .clone()
             .gt_eq(values[1].clone())
             .and(values[0].clone().lt_eq(values[2].clone()));
-        if name == "not between" {
-            return Ok(condition(!between));
-        }
-        // Unlike AND, and unlike its own negation, Hive's BETWEEN is NULL whenever a bound is.
-        let lacks_a_bound = condition(values[1].clone().is_null().or(values[2].clone().is_null()));
+        // Unlike AND, it is NULL whenever the lower bound is.
+        let lacks_a_bound = condition(values[1].clone().is_null());
         Typed::choose(vec![(lacks_a_bound, Typed::null())], condition(between))
     }),
     function("in", 2, ANY, |_, arguments| {

@@ -98,8 +98,7 @@ impl Parser {
             Some("between") => {
                 let low = self.arithmetic(0)?;
                 self.expect("and")?;
-                let name = if is_negated { "not between" } else { "between" };
-                return Ok(Expr::call(name, [left, low, self.arithmetic(0)?]));
+                Expr::call("between", [left, low, self.arithmetic(0)?])
             }
             Some(operator) => Expr::call(operator, [left, self.arithmetic(0)?]),
         };
