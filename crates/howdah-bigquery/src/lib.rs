@@ -1,1 +1,0 @@
-//! BigQuery's tables, values and both write transports.
