@@ -16,7 +16,6 @@ pub fn split_statements(script: &str) -> Vec<Source> {
     let (mut line, mut quote) = (1, None);
     let mut rest = script;
     while let Some(letter) = rest.chars().next() {
-        let until = |end: &str| rest.find(end).map_or(rest.len(), |at| at + end.len());
         // In SET and shell commands, quotes and `/*` are ordinary text.
         let is_raw = current.text.starts_with('!')
             || ["set ", "dfs "].iter().any(|start| {
@@ -33,8 +32,12 @@ pub fn split_statements(script: &str) -> Vec<Source> {
                 quote = (letter != open).then_some(open);
                 (letter.len_utf8(), None)
             }
-            (None, '-') if rest.starts_with("--") => (until("\n"), Some("\n")),
-            (None, '/') if rest.starts_with("/*") && !is_raw => (until("*/"), Some(" ")),
+            (None, '-') if rest.starts_with("--") => {
+                (rest.find(['\n', '\r']).unwrap_or(rest.len()), Some(""))
+            }
+            (None, '/') if rest.starts_with("/*") && !is_raw => {
+                (rest.find("*/").map_or(rest.len(), |at| at + 2), Some(" "))
+            }
             (None, '\\') if rest.starts_with("\\;") => (2, Some(";")),
             (None, ';') => {
                 statements.push(std::mem::replace(
@@ -86,5 +89,10 @@ mod tests {
                 (7, "show tables".to_owned())
             ]
         );
+    }
+
+    #[test]
+    fn a_carriage_return_alone_ends_a_comment() {
+        assert_eq!(split_statements("-- a\rshow tables")[0].text, "show tables");
     }
 }
