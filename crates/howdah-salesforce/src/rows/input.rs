@@ -37,9 +37,7 @@ impl RangeRead for Stored {
     }
 
     fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
-        let mut content = vec![0; (range.end - range.start) as usize];
-        self.0.read_exact_at(range.start, &mut content)?;
-        Ok(content.into())
+        self.0.read_range(range).map(Bytes::from)
     }
 }
 
