@@ -1,0 +1,1 @@
+//! BigQuery's tables, values and both write transports.
