@@ -2,7 +2,7 @@
 
 use howdah_core::Result;
 use howdah_job::attempt_file;
-use howdah_store::{Location, Overwrite, Ownership};
+use howdah_store::{Location, Overwrite};
 
 const OPEN_TO_ALL: u32 = 0o055;
 
@@ -21,14 +21,14 @@ pub(crate) fn close_like(folder: &Location, model: &Location, model_is: ModelIs)
     }
     let parent = folder.parent();
     close_like(&parent, &model.parent(), model_is)?;
-    let access = model.access()?;
+    let access = model.access()?.map(|access| match model_is {
+        ModelIs::OnThisCluster => access,
+        ModelIs::Elsewhere => access.mode_alone(),
+    });
     let Some(mut access) = access.filter(|access| access.mode & OPEN_TO_ALL != OPEN_TO_ALL) else {
         return Ok(());
     };
     access.mode |= 0o700;
-    if model_is == ModelIs::Elsewhere {
-        access.ownership = Ownership::Unchanged;
-    }
     // Closed before it gets its name, since a run after a crash takes a folder as it finds it.
     let hidden = parent.join(format!(".{}", attempt_file(&parent).name()));
     hidden.make_folder()?;

@@ -9,7 +9,10 @@ use std::{
 use howdah_core::{Error, Result, ResultExt};
 use jiff::Timestamp;
 
-use crate::store::{Access, Capabilities, Entry, FileWriter, Overwrite, Store, split};
+use crate::{
+    Access,
+    store::{Capabilities, Entry, FileWriter, Overwrite, Store, split},
+};
 
 /// A file or folder on some store. It displays as its URI, and every error names that URI.
 ///

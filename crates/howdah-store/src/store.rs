@@ -8,6 +8,8 @@ use std::{
 use howdah_core::{Error, Result};
 use jiff::Timestamp;
 
+use crate::{Access, Permissions};
+
 /// A file system or a bucket. Callers use it through [`Location`](crate::Location).
 ///
 /// Paths are absolute and `/`-separated, with no `.`, `..` or trailing slash. A call that fails
@@ -217,37 +219,4 @@ impl Entry {
     pub fn is_hidden(&self) -> bool {
         self.name.starts_with(['.', '_'])
     }
-}
-
-/// What `ls -l` shows.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Permissions {
-    pub mode: u32,
-    pub owner: String,
-    pub group: String,
-    pub replication: Option<u32>,
-}
-
-/// Everything that decides who may use a file.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Access {
-    pub mode: u32,
-    pub ownership: Ownership,
-}
-
-/// Owner, group and ACL, which mean something only to the kind of store that they came from.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Ownership {
-    /// Leaves all three as they are.
-    Unchanged,
-    Local {
-        user: u32,
-        group: u32,
-        acl: Option<Vec<u8>>,
-    },
-    Hdfs {
-        user: String,
-        group: String,
-        acl: Vec<hdfs_native::acl::AclEntry>,
-    },
 }

@@ -38,6 +38,8 @@ pub(crate) struct Attributes {
     pub modified: Option<Timestamp>,
     mode: Option<u32>,
     owner: bool,
+    /// The source has an ACL, so its listed mode may give too much without that.
+    narrowed: bool,
 }
 
 impl Attributes {
@@ -45,19 +47,20 @@ impl Attributes {
         let can = destination.capabilities();
         // A bucket's folders have no time.
         let has_time = !source.is_folder || source.modified != Timestamp::UNIX_EPOCH;
-        let mode = source.permissions.as_ref().map(|permissions| {
-            // A set-user-id bit would lend the rights of whoever made the copy. A folder stays
-            // open to its owner, or nothing could be published into it.
-            permissions.mode & 0o1777 | if source.is_folder { 0o700 } else { 0 }
-        });
+        let permissions = (source.permissions.as_ref())
+            .filter(|_| (preserve.mode || preserve.owner) && can.renames);
         Self {
             modified: (preserve.times && can.sets_times && has_time).then_some(source.modified),
-            mode: mode.filter(|_| (preserve.mode || preserve.owner) && can.renames),
+            // A set-user-id bit would lend the rights of whoever made the copy. A folder stays
+            // open to its owner, or nothing could be published into it.
+            mode: permissions
+                .map(|listed| listed.mode & 0o1777 | if source.is_folder { 0o700 } else { 0 }),
             owner: preserve.owner && can.renames,
+            narrowed: !preserve.owner && permissions.is_some_and(|listed| listed.has_acl),
         }
     }
 
-    /// Those that `copy` may still lack. A listing shows no ACL, so the owner always remains.
+    /// Those that `copy` may still lack. What depends on an ACL remains, as a listing shows none.
     #[must_use]
     pub fn lacking_in(self, copy: &Entry) -> Self {
         let present_mode = copy
@@ -71,8 +74,17 @@ impl Attributes {
                 .filter(|time| time.as_millisecond() != copy.modified.as_millisecond()),
             mode: self
                 .mode
-                .filter(|mode| self.owner || Some(*mode) != present_mode),
-            owner: self.owner,
+                .filter(|mode| self.owner || self.narrowed || Some(*mode) != present_mode),
+            ..self
+        }
+    }
+
+    /// Those that a new copy lacks, given what the store made of another new file.
+    #[must_use]
+    pub fn lacking_in_new(self, sample: &Entry) -> Self {
+        Self {
+            modified: self.modified,
+            ..self.lacking_in(sample)
         }
     }
 
@@ -82,11 +94,16 @@ impl Attributes {
 
     /// Whether [`apply`](Self::apply) would change a copy, given what it is `lacking_in`.
     pub fn would_change(&self, source: &Location, copy: &Location) -> Result<bool> {
-        if !self.owner || self.modified.is_some() {
+        if !(self.owner || self.narrowed) || self.modified.is_some() {
             return Ok(!self.is_empty());
         }
-        let wanted = self.access(source, None)?;
-        Ok(wanted.is_some() && wanted != copy.access()?)
+        let present = copy.access()?;
+        Ok(self
+            .access(source, None)?
+            .is_some_and(|wanted| match self.owner {
+                true => Some(wanted) != present,
+                false => Some(wanted.mode) != present.map(|present| present.mode & 0o1777),
+            }))
     }
 
     /// Whatever does not come from the source comes from the file that `copy` will replace.
@@ -115,9 +132,15 @@ impl Attributes {
     fn access(&self, source: &Location, replaced: Option<&Location>) -> Result<Option<Access>> {
         let model = if self.owner { Some(source) } else { replaced };
         let access = model.map(Location::access).transpose()?.flatten();
+        let with_acl = self
+            .narrowed
+            .then(|| source.access())
+            .transpose()?
+            .flatten();
+        let allowed = with_acl.map_or(u32::MAX, |access| access.mode_alone().mode | !0o77);
         Ok(match self.mode {
             Some(mode) => Some(Access {
-                mode,
+                mode: mode & allowed,
                 ownership: access.map_or(Ownership::Unchanged, |access| access.ownership),
             }),
             None => access,

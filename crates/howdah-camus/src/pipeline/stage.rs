@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use howdah_core::{Error, Result, parallel_map, try_parallel_map};
-use howdah_store::{Access, Changes, Location, Origin, Ownership};
+use howdah_store::{Access, Changes, Location, Origin};
 use howdah_sync::copy::{Copied, CopyOptions, CopyTask, StagedCopy};
 
 use super::{Pipeline, Work};
@@ -293,10 +293,11 @@ impl NewFile {
         let mut candidates = std::iter::once(source).chain(&hour.inputs);
         let access = match candidates.find(|input| input.cluster == self.cluster) {
             Some(neighbour) => hour.location_of(neighbour).access()?,
-            None => source.entry.permissions.as_ref().map(|permissions| Access {
-                mode: permissions.mode,
-                ownership: Ownership::Unchanged,
-            }),
+            None => hour
+                .location_of(source)
+                .access()?
+                .as_ref()
+                .map(Access::mode_alone),
         };
         access.map_or(Ok(()), |access| self.staged.set_access(&access))
     }

@@ -13,14 +13,13 @@ use super::{
     hdfs_writer::HdfsWriter,
 };
 use crate::{
-    HadoopConf,
-    store::{
-        Access, Capabilities, Entry, FileWriter, Overwrite, Ownership, Permissions, Store,
-        probe_move, split,
-    },
+    Access, HadoopConf, Ownership, Permissions,
+    store::{Capabilities, Entry, FileWriter, Overwrite, Store, probe_move, split},
 };
 
 const DEFAULT_PORT: u16 = 8020;
+/// A flag above the mode in a file's status.
+const HAS_ACL: u16 = 1 << 12;
 
 /// What to connect to for a URI's authority: a nameservice as it is, a bare host with its port.
 pub(crate) fn namenode_authority(authority: &str, conf: &HadoopConf) -> Result<String> {
@@ -288,6 +287,7 @@ fn entry(status: FileStatus) -> Result<Entry> {
             .map_err(Error::bad_data)?,
         permissions: Some(Permissions {
             mode: mode_bits(status.permission),
+            has_acl: status.permission & HAS_ACL != 0,
             owner: status.owner,
             group: status.group,
             replication: status.replication.filter(|_| !status.isdir),

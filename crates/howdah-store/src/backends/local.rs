@@ -14,9 +14,9 @@ use rustix::{
     io::Errno,
 };
 
-use crate::store::{
-    Access, Capabilities, Entry, FileWriter, Overwrite, Ownership, Permissions, Store,
-    copy_through, probe_move, split,
+use crate::{
+    Access, Ownership, Permissions,
+    store::{Capabilities, Entry, FileWriter, Overwrite, Store, copy_through, probe_move, split},
 };
 
 const ACL_ATTRIBUTE: &str = "system.posix_acl_access";
@@ -229,6 +229,7 @@ fn entry(path: &Path, name: &str) -> Result<Option<Entry>> {
         modified: Timestamp::try_from(metadata.modified()?).map_err(Error::bad_data)?,
         permissions: Some(Permissions {
             mode: metadata.mode() & 0o7777,
+            has_acl: rustix::fs::getxattr(path, ACL_ATTRIBUTE, &mut [0u8; 0][..]).is_ok(),
             owner: metadata.uid().to_string(),
             group: metadata.gid().to_string(),
             replication: None,
