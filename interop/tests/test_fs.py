@@ -1,5 +1,7 @@
 """`howdah fs`, held against Hadoop's own FsShell on a real cluster."""
 
+import gzip
+
 import pytest
 
 from interop.hdfs import Hdfs, write_site_file
@@ -19,6 +21,7 @@ def fill(hdfs):
     hdfs.write(f"{root}/zero", b"")
     hdfs.shell("-mkdir", f"{root}/empty")
     hdfs.shell("-chmod", "1770", f"{root}/empty")
+    hdfs.shell("-setfacl", "-m", "user:audit:r--", f"{root}/zero")
     return root
 
 
@@ -42,6 +45,11 @@ def tree(hdfs):
         "-ls ROOT/missing ROOT/zero",
         "-cat ROOT/a.txt ROOT/l[a-z]gs/*.txt",
         "-cat ROOT/logs",
+        "-text ROOT/a.txt ROOT/logs/b.txt",
+        "-head ROOT/logs/b.txt",
+        "-tail ROOT/logs/b.txt",
+        "-stat ROOT/a.txt",
+        "-stat %a,%A,%b,%F,%g,%n,%r,%u,%y,%Y ROOT/a.txt ROOT/empty",
         "-du ROOT",
         "-du -s -h ROOT/logs",
         "-count ROOT ROOT/a.txt",
@@ -65,6 +73,10 @@ def test_reads_as_hadoop_does(line, tree, fs, hdfs):
         "-mkdir -p ROOT/x/y ROOT/logs",
         "-mkdir ROOT/logs",
         "-touchz ROOT/new ROOT/a.txt",
+        "-chmod 640 ROOT/a.txt ROOT/zero",
+        "-chmod -R g+w,o=rX ROOT/logs",
+        "-chmod -w ROOT/a.txt",
+        "-chmod +t ROOT/logs",
         "-rm ROOT/missing ROOT/a.txt",
         "-rm -f ROOT/missing",
         "-rm ROOT/logs",
@@ -93,9 +105,21 @@ def test_writes_as_hadoop_does(line, fs, hdfs, tmp_path):
     def outcome(run):
         root = fill(hdfs)
         code = run(*line.replace("ROOT", root).replace("LOCAL", str(tmp_path)).split()).returncode
-        return code, hdfs.shell("-ls", "-R", "-C", root).replace(root, ""), hdfs.files(root)
+        listing = [line.split() for line in hdfs.shell("-ls", "-R", root).splitlines()]
+        modes = {cells[-1].removeprefix(root): cells[0][:10] for cells in listing}
+        return code, modes if "chmod" in line else list(modes), hdfs.files(root)
 
     assert outcome(lambda *args: fs(*args, code=None)) == outcome(hdfs.run)
+
+
+def test_text_and_getmerge(fs, hdfs, tmp_path):
+    root = hdfs.scratch()
+    hdfs.write(f"{root}/a.gz", gzip.compress(b"one\n") + gzip.compress(b"two\n"))
+    hdfs.write(f"{root}/b", b"three")
+    assert fs("-text", f"{root}/*").stdout == hdfs.shell("-text", f"{root}/*") == "one\ntwo\nthree"
+    fs("-getmerge", "-nl", root, tmp_path / "ours")
+    hdfs.shell("-getmerge", "-nl", root, tmp_path / "theirs")
+    assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes()
 
 
 def test_plain_verbs_standard_input_and_the_home_folder(howdah, hdfs, tmp_path):

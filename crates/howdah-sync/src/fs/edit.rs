@@ -1,11 +1,11 @@
-//! The verbs that change names: mkdir, touchz, rm, rmdir and mv.
+//! The verbs that change names and modes: mkdir, touchz, chmod, rm, rmdir and mv.
 
 use howdah_core::{Error, Result};
 use howdah_job::Context;
-use howdah_store::{Location, Overwrite};
+use howdah_store::{Access, Location, Overwrite, Ownership};
 use serde::Serialize;
 
-use super::{Copying, Item};
+use super::{Copying, Item, ModeChange};
 use crate::{Preserve, sync::overlap};
 
 /// One thing that was done, or that a dry run would do.
@@ -58,6 +58,20 @@ impl<'a> Editor<'a> {
                 self.perform("create", file, None, || file.put_if_absent(&[]).map(drop))
             }
         }
+    }
+
+    pub fn change_mode(&mut self, item: &Item, change: &ModeChange) -> Result<()> {
+        let location = &item.location;
+        let Some(present) = &item.entry.permissions else {
+            return Err(Error::failed(format!(
+                "{location}: this store keeps no modes"
+            )));
+        };
+        let access = Access {
+            mode: change.applied_to(present.mode, item.entry.is_folder),
+            ownership: Ownership::Unchanged,
+        };
+        self.perform("chmod", location, None, || location.set_access(&access))
     }
 
     /// Moves an item to the cluster's trash if that is turned on, and deletes it otherwise.

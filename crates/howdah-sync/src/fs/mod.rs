@@ -4,10 +4,12 @@
 
 mod edit;
 mod glob;
+mod mode;
 mod read;
 mod transfer;
 
 pub use edit::{Done, Editor, Removal};
 pub use glob::{Item, expand};
-pub use read::{Usage, usage, walk};
+pub use mode::ModeChange;
+pub use read::{Concatenation, Usage, usage, walk};
 pub use transfer::Copying;

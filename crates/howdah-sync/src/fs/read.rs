@@ -1,6 +1,9 @@
 //! Looking at a tree.
 
+use std::io::{self, Read};
+
 use howdah_core::Result;
+use howdah_store::Location;
 
 use super::Item;
 
@@ -41,4 +44,36 @@ pub fn usage(top: &Item) -> Result<Usage> {
         Ok(())
     })?;
     Ok(usage)
+}
+
+/// Files read one after the other, each followed by `separator`.
+pub struct Concatenation {
+    files: std::vec::IntoIter<Location>,
+    separator: &'static [u8],
+    current: Box<dyn Read>,
+}
+
+impl Concatenation {
+    pub fn new(files: Vec<Location>, separator: &'static [u8]) -> Self {
+        Self {
+            files: files.into_iter(),
+            separator,
+            current: Box::new(io::empty()),
+        }
+    }
+}
+
+impl Read for Concatenation {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let length = self.current.read(buffer)?;
+            if length > 0 || buffer.is_empty() {
+                return Ok(length);
+            }
+            let Some(file) = self.files.next() else {
+                return Ok(0);
+            };
+            self.current = Box::new(file.open()?.chain(self.separator));
+        }
+    }
 }

@@ -7,7 +7,7 @@ use howdah_job::Context;
 use howdah_store::{Location, Stores};
 use howdah_sync::{
     Preserve,
-    fs::{Copying, Done, Editor, Item, Removal, expand},
+    fs::{Concatenation, Copying, Done, Editor, Item, ModeChange, Removal, expand, walk},
 };
 use serde::Serialize;
 
@@ -33,6 +33,30 @@ pub enum Verb {
     Mv {
         /// The sources, then the destination
         #[arg(required = true, num_args = 2..)]
+        paths: Vec<String>,
+    },
+    /// Join files, or those in a folder, into one local file
+    #[command(alias = "-getmerge")]
+    Getmerge {
+        /// A line break after each file; also spelled -nl
+        #[arg(long, value_parser = clap::builder::BoolishValueParser::new())]
+        nl: bool,
+        #[arg(short = 'n', hide = true, value_parser = ["l"])]
+        nl_as_hadoop: Option<String>,
+        /// The sources, then the local file, which is replaced if it exists
+        #[arg(required = true, num_args = 2..)]
+        paths: Vec<String>,
+    },
+    /// Change modes
+    #[command(alias = "-chmod")]
+    Chmod {
+        /// Of everything below each folder too
+        #[arg(short = 'R')]
+        recursive: bool,
+        /// Such as 750 or g+w,o-rwx
+        #[arg(allow_hyphen_values = true)]
+        mode: ModeChange,
+        #[arg(required = true)]
         paths: Vec<String>,
     },
     /// Create folders
@@ -151,6 +175,27 @@ impl Run<'_> {
                 }
                 Ok(())
             }
+            Verb::Getmerge {
+                nl,
+                nl_as_hadoop,
+                paths,
+            } => self.merge(paths, *nl || nl_as_hadoop.is_some()),
+            Verb::Chmod {
+                recursive,
+                mode,
+                paths,
+            } => self.each(paths, |editor, path| {
+                existing(path)?.iter().try_for_each(|top| match recursive {
+                    // A link's target may lie outside the tree.
+                    true => walk(top, |item| {
+                        match item.entry.is_link && item.location != top.location {
+                            true => Ok(()),
+                            false => editor.change_mode(item, mode),
+                        }
+                    }),
+                    false => editor.change_mode(top, mode),
+                })
+            }),
             Verb::Mkdir { parents, paths } => {
                 self.each(paths, |editor, path| editor.make_folder(path, *parents))
             }
@@ -228,6 +273,36 @@ impl Run<'_> {
                 .unless_failed(self.editor.copy(&item, &to, how));
         }
         Ok(())
+    }
+
+    /// A missing source fails it whole, since the result would lack a part.
+    fn merge(&mut self, paths: &[String], line_breaks: bool) -> Result<()> {
+        let Some((last, sources)) = paths.split_last() else {
+            return Ok(());
+        };
+        let (to, mut files) = (LOCAL(self.stores, last)?, Vec::new());
+        for source in sources {
+            for item in existing(&DEFAULT_FS(self.stores, source)?)? {
+                let inside = if item.entry.is_folder {
+                    item.children()?
+                } else {
+                    vec![item]
+                };
+                // Hadoop's local file system hides its checksums.
+                let is_data = |item: &Item| {
+                    let name = &item.entry.name;
+                    !(item.entry.is_folder || name.starts_with('.') && name.ends_with(".crc"))
+                };
+                files.extend(inside.into_iter().filter(is_data).map(|item| item.location));
+            }
+        }
+        let how = Copying {
+            overwrite: true,
+            preserve: Preserve::NOTHING,
+        };
+        let separator: &[u8] = if line_breaks { b"\n" } else { b"" };
+        self.editor
+            .write(&mut Concatenation::new(files, separator), &to, how)
     }
 
     /// Each source with its new name: inside the destination if that is a folder.

@@ -2,7 +2,7 @@
 
 use std::{
     cmp::Reverse,
-    io::{self, BufReader, BufWriter, Write},
+    io::{self, BufWriter, Read, Write},
     process::ExitCode,
 };
 
@@ -11,7 +11,12 @@ use howdah_store::{Entry, Location, Stores};
 use howdah_sync::fs::{Item, expand, usage};
 use jiff::tz::TimeZone;
 
-use super::{Failures, existing};
+use super::{
+    Failures,
+    content::{GLIMPSE, open, show, text},
+    existing,
+    status::{mode_letters, stat},
+};
 use crate::{flags::JobFlags, report};
 
 #[derive(Debug, clap::Subcommand)]
@@ -24,6 +29,26 @@ pub enum Verb {
     Cat {
         #[arg(required = true)]
         paths: Vec<String>,
+    },
+    /// Write text files to standard output, decompressed as their names say
+    #[command(alias = "-text")]
+    Text {
+        #[arg(required = true)]
+        paths: Vec<String>,
+    },
+    /// Write the first kilobyte of a file
+    #[command(alias = "-head")]
+    Head { path: String },
+    /// Write the last kilobyte of a file
+    #[command(alias = "-tail")]
+    Tail { path: String },
+    /// Show facts about files
+    #[command(alias = "-stat")]
+    Stat {
+        /// First, optionally, a format: %a and %A mode, %b size, %F kind, %g group, %n name,
+        /// %r replicas, %u owner, %y time in UTC, %Y time in milliseconds
+        #[arg(required = true)]
+        operands: Vec<String>,
     },
     /// Show the size, and the size with replicas, of what is in a folder
     #[command(alias = "-du", disable_help_flag = true)]
@@ -111,7 +136,25 @@ pub fn run(verb: &Verb, flags: &JobFlags) -> ExitCode {
     report::exit(match verb {
         Verb::Test { test, path } => return test.run(&stores, path),
         Verb::Ls(ls) => each(&stores, &ls.operands.paths, |out, item| ls.top(out, item)),
-        Verb::Cat { paths } => each(&stores, paths, cat),
+        Verb::Cat { paths } => each(&stores, paths, |out, item| show(out, open(item, 0)?)),
+        Verb::Text { paths } => each(&stores, paths, |out, item| show(out, text(item)?)),
+        Verb::Head { path } => each(&stores, std::slice::from_ref(path), |out, item| {
+            show(out, open(item, 0)?.take(GLIMPSE))
+        }),
+        Verb::Tail { path } => each(&stores, std::slice::from_ref(path), |out, item| {
+            show(out, open(item, item.entry.size.saturating_sub(GLIMPSE))?)
+        }),
+        Verb::Stat { operands } => {
+            let (format, paths) = match &operands[..] {
+                [format, paths @ ..] if format.contains('%') && !paths.is_empty() => {
+                    (&**format, paths)
+                }
+                paths => ("%y", paths),
+            };
+            each(&stores, paths, |out, item| {
+                Ok(writeln!(out, "{}", stat(format, item)?)?)
+            })
+        }
         Verb::Du { summary, operands } => each(&stores, &operands.paths, |out, item| {
             let items = match item.entry.is_folder && !summary {
                 true => item.children()?,
@@ -206,17 +249,6 @@ fn each(
     failures.to_error().map_or(Ok(()), Err)
 }
 
-fn cat(out: &mut Output, item: &Item) -> Result<()> {
-    if item.entry.is_folder {
-        return Err(Error::failed(format!("{} is a folder", item.location)));
-    }
-    io::copy(
-        &mut BufReader::with_capacity(256 << 10, item.location.open()?),
-        out,
-    )?;
-    Ok(())
-}
-
 impl Operands {
     fn size(&self, bytes: u64) -> String {
         let power = bytes.max(1).ilog(1024);
@@ -261,9 +293,15 @@ impl Ls {
             if !self.only_paths {
                 let time = zone.to_datetime(item.entry.modified).strftime("%F %H:%M");
                 let mode = mode_letters(&item.entry);
+                let has_acl = item
+                    .entry
+                    .permissions
+                    .as_ref()
+                    .is_some_and(|known| known.has_acl);
+                let acl = if has_acl { '+' } else { ' ' };
                 write!(
                     out,
-                    "{mode} {replicas:>a$} {owner:<b$} {group:<c$} {size:>d$} {time} "
+                    "{mode}{acl}{replicas:>a$} {owner:<b$} {group:<c$} {size:>d$} {time} "
                 )?;
             }
             let path = out.spelling(item);
@@ -289,25 +327,6 @@ impl Ls {
             self.operands.size(entry.size),
         ]
     }
-}
-
-/// Such as `drwxr-xr-x`. A bucket keeps no mode, which Hadoop shows as open to all.
-fn mode_letters(entry: &Entry) -> String {
-    let unknown = if entry.is_folder { 0o777 } else { 0o666 };
-    let mode = entry
-        .permissions
-        .as_ref()
-        .map_or(unknown, |known| known.mode);
-    let rights = (0..9).rev().zip("rwxrwxrwx".chars()).map(|(bit, letter)| {
-        match (mode >> bit & 1 == 1, bit == 0 && mode & 0o1000 != 0) {
-            (true, true) => 't',
-            (false, true) => 'T',
-            (true, false) => letter,
-            (false, false) => '-',
-        }
-    });
-    let kind = if entry.is_folder { 'd' } else { '-' };
-    std::iter::once(kind).chain(rights).collect()
 }
 
 impl Condition {

@@ -1,7 +1,9 @@
 //! `howdah fs`: the everyday verbs of `hdfs dfs`, in either spelling.
 
 mod change;
+mod content;
 mod look;
+mod status;
 
 use std::process::ExitCode;
 
