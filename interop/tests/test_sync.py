@@ -4,7 +4,7 @@ import random
 import subprocess
 import time
 
-from interop.hdfs import Hdfs
+from interop.hdfs import Hdfs, write_site_file
 from interop.server import files_under
 
 TREE = {
@@ -38,6 +38,29 @@ def counts(howdah, *args, **options):
     result = howdah.json("sync", *args, **options)["result"]
     kinds = ("copied", "replaced", "updated", "deleted", "unchanged")
     return {kind: result[kind]["files"] for kind in kinds if result[kind]["files"]}
+
+
+def test_a_mode_without_its_acl_opens_nothing(howdah, hdfs, hdfs2, tmp_path):
+    names = [f"part-{number}" for number in range(20)]
+    source = on_hdfs(hdfs, tmp_path, dict.fromkeys([*names, "audit/pay"], b"1"))
+    hdfs.shell("-chmod", "640", f"{source}/part-0")
+    acl = "user::rwx,group::---,group:audit:rwx,other::---"
+    hdfs.shell("-setfacl", "-R", "--set", acl, f"{source}/audit")
+    target = f"{hdfs2.uri}{hdfs2.scratch()}/copy"
+
+    assert counts(howdah, source, target) == {"copied": 21}
+    paths = [f"{target}/{path}" for path in ("audit", "audit/pay", "part-0", "part-1")]
+    assert hdfs2.shell("-stat", "%a", *paths).split() == ["700", "700", "640", "644"]
+    assert counts(howdah, source, target) == {"unchanged": 21}
+
+
+def test_a_large_file_is_read_back_while_it_is_written(howdah, hdfs, tmp_path):
+    content = random.Random(3).randbytes(70 << 20)
+    write_site_file(tmp_path / "hdfs-site.xml", {"dfs.blocksize": str(12 << 20)})
+    target = f"{hdfs.uri}{hdfs.scratch()}/copy"
+    source = on_disk(tmp_path / "source", {"large": content})
+    howdah("sync", source, target, env={"HADOOP_CONF_DIR": str(tmp_path)})
+    assert data(hdfs.files(target)) == {"large": content}
 
 
 def test_between_two_clusters_with_delete_and_undo(howdah, hdfs, hdfs2, tmp_path):

@@ -24,6 +24,10 @@ const READ_AHEAD: u64 = 8 << 20;
 /// A thread's stack, and the buffers of two connections.
 const OVERHEAD: u64 = 256 << 10;
 
+/// A large copy is synced this often, so that the disks work while the network does. What is
+/// readable by then is read back at once, not all at the end.
+const SYNC_STEP: u64 = 32 << 20;
+
 /// Rides out a lost connection or DataNode. A longer outage is for the next run.
 const RETRY: Retry = Retry {
     attempts: 4,
@@ -98,7 +102,9 @@ pub fn digest(file: &Location) -> Result<Copied> {
 }
 
 pub(crate) fn digest_with(file: &Location, options: &CopyOptions) -> Result<Copied> {
-    pump(&mut *open(file, options)?, &mut io::sink(), options)
+    let mut pump = Pump::new(options);
+    pump.run(&mut *open(file, options)?, &mut io::sink())?;
+    Ok(pump.passed())
 }
 
 /// Copies a file to a name that nothing else uses, durably, and proves that the copy reads the same.
@@ -119,10 +125,20 @@ pub fn write_verified(
     to: &Location,
     options: &CopyOptions,
 ) -> Result<Copied> {
+    let unmetered = options.unmetered();
+    let (mut writing, mut reading) = (Pump::new(options), Pump::new(&unmetered));
+    let mut read_on = || reading.run(&mut *to.open_range(reading.bytes, None)?, &mut io::sink());
     let mut writer = to.create()?;
-    let written = pump(source, &mut writer, options)?;
+    while writing.run(&mut source.take(SYNC_STEP), &mut writer)? == SYNC_STEP {
+        if writer.sync()? {
+            // A store need not let an open file be read. What is left is read below.
+            let _ = read_on();
+        }
+    }
     writer.finish()?;
-    if pump(&mut *to.open()?, &mut io::sink(), &options.unmetered())? != written {
+    read_on()?;
+    let written = writing.passed();
+    if reading.passed() != written {
         return Err(
             Error::retryable(format!("{to} does not read back as it was written"))
                 .remedy("Check that store's disks and network"),
@@ -209,29 +225,49 @@ fn open(file: &Location, options: &CopyOptions) -> Result<Box<dyn Read + Send>> 
     file.open()
 }
 
-fn pump(source: &mut dyn Read, sink: &mut dyn Write, options: &CopyOptions) -> Result<Copied> {
-    let length = options.size.unwrap_or(BUFFER).clamp(4096, BUFFER);
-    let mut buffer = vec![0; length as usize];
-    let (mut hasher, mut bytes) = (Xxh3::new(), 0);
-    loop {
-        let piece = match source.read(&mut buffer) {
-            Ok(0) => break,
-            Ok(length) => &buffer[..length],
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
-            Err(error) => return Err(error.into()),
-        };
-        hasher.update(piece);
-        sink.write_all(piece)?;
-        bytes += piece.len() as u64;
-        if let Some(throttle) = &options.throttle {
-            throttle.pace(piece.len() as u64);
-        }
-        if let Some(meter) = &options.meter {
-            meter.add(piece.len() as u64);
+/// Moves bytes within the bandwidth limit, and digests them.
+struct Pump<'a> {
+    options: &'a CopyOptions,
+    hasher: Xxh3,
+    bytes: u64,
+}
+
+impl<'a> Pump<'a> {
+    fn new(options: &'a CopyOptions) -> Self {
+        Self {
+            options,
+            hasher: Xxh3::new(),
+            bytes: 0,
         }
     }
-    Ok(Copied {
-        bytes,
-        digest: Digest(hasher.digest128()),
-    })
+
+    /// Returns how many bytes `source` had.
+    fn run(&mut self, source: &mut dyn Read, sink: &mut dyn Write) -> Result<u64> {
+        let length = self.options.size.unwrap_or(BUFFER).clamp(4096, BUFFER);
+        let (mut buffer, before) = (vec![0; length as usize], self.bytes);
+        loop {
+            let piece = match source.read(&mut buffer) {
+                Ok(0) => return Ok(self.bytes - before),
+                Ok(length) => &buffer[..length],
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => continue,
+                Err(error) => return Err(error.into()),
+            };
+            self.hasher.update(piece);
+            self.bytes += piece.len() as u64;
+            sink.write_all(piece)?;
+            if let Some(throttle) = &self.options.throttle {
+                throttle.pace(piece.len() as u64);
+            }
+            if let Some(meter) = &self.options.meter {
+                meter.add(piece.len() as u64);
+            }
+        }
+    }
+
+    fn passed(&self) -> Copied {
+        Copied {
+            bytes: self.bytes,
+            digest: Digest(self.hasher.digest128()),
+        }
+    }
 }

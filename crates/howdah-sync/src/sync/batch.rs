@@ -10,6 +10,7 @@ use std::{
 };
 
 use howdah_core::{Error, Kind, Result, human_bytes, parallel_map, try_parallel_map};
+use howdah_job::attempt_file;
 use howdah_store::{Changes, Entry, Origin};
 use jiff::{SignedDuration, Timestamp};
 use parking_lot::Mutex;
@@ -31,6 +32,7 @@ const USUAL_FILES: usize = 4096;
 const USUAL_BYTES: u64 = 4 << 30;
 /// Enough large files to keep several streams busy.
 const FEWEST_FILES: usize = 8;
+const FEWEST_FILES_TO_SAMPLE: usize = 16;
 /// A file's share of the batch, its commit and its journal entry, with room to spare.
 const MEMORY_PER_FILE: u64 = 8 << 10;
 /// After this many failures in a row that retries did not cure, a store is down.
@@ -135,12 +137,16 @@ impl Job<'_> {
         made: &Mutex<Vec<Arc<Folder>>>,
     ) -> Vec<Option<Result<Transferred>>> {
         let failures_in_a_row = AtomicUsize::new(0);
-        parallel_map(self.width, files, |(pair, target)| {
+        let sample = self.sample_new_file(files);
+        parallel_map(self.transfers, files, |(pair, target)| {
             if failures_in_a_row.load(Relaxed) >= OUTAGE {
                 return None;
             }
             let opened = pair.folder.open(made, self.context.dry_run);
-            let receipt = opened.and_then(|()| self.tasks.run_task(&self.task(pair, *target)));
+            let receipt = opened.and_then(|()| {
+                self.tasks
+                    .run_task(&self.task(pair, *target, sample.as_ref()))
+            });
             match &receipt {
                 Ok(_) => failures_in_a_row.store(0, Relaxed),
                 Err(error) if error.kind() == Kind::Retryable => {
@@ -152,8 +158,22 @@ impl Job<'_> {
         })
     }
 
-    fn task(&self, pair: &Pair, target: Target) -> TransferTask {
-        let attributes = self.attributes(pair);
+    /// What the store makes of a new file, which spares a call for each copy that wants that mode.
+    fn sample_new_file(&self, files: &[(Pair, Target)]) -> Option<Entry> {
+        let new = files
+            .iter()
+            .filter(|(_, target)| *target == Target::Missing);
+        let is_worth_it = self.root.capabilities().renames && new.count() >= FEWEST_FILES_TO_SAMPLE;
+        let sample = attempt_file(&self.place().filter(|_| is_worth_it)?.staging());
+        let made = sample.create().and_then(|file| file.finish());
+        made.and_then(|()| sample.stat()).ok()?
+    }
+
+    fn task(&self, pair: &Pair, target: Target, sample: Option<&Entry>) -> TransferTask {
+        let attributes = match (self.attributes(pair), sample) {
+            (all, Some(sample)) if target == Target::Missing => all.lacking_in_new(sample),
+            (all, _) => all,
+        };
         TransferTask {
             from: pair.from().to_string(),
             root: self.root.to_string(),

@@ -77,7 +77,9 @@ pub(super) struct Job<'a> {
     pub tasks: Context,
     pub options: &'a SyncOptions,
     pub root: &'a Location,
+    /// How many listings or other small calls are in flight, and how many files.
     pub width: usize,
+    pub transfers: usize,
     pub meter: Arc<Meter>,
     pub batch: Batch,
     pub ledger: Ledger,
@@ -109,12 +111,21 @@ impl<'a> Job<'a> {
         let job = [&report.source, name, options.filter.description()].join("\0");
         let concurrency = |place: &Location| place.capabilities().concurrency;
         let width = concurrency(root).max(concurrency(&ends.source));
+        // A file on a network spends most of its time waiting for answers. Memory holds back large ones.
+        let is_local = [root, &ends.source].map(scheme) == [Some("file"); 2];
+        let usual = if is_local || width == 1 {
+            width
+        } else {
+            8 * width
+        };
+        let transfers = options.transfers.map_or(usual, NonZero::get);
         Ok(Self {
             context,
             tasks: context.with_memory(context.memory.usable() / 2),
             options,
             root,
-            width: options.transfers.map_or(width, NonZero::get),
+            width: width.min(transfers),
+            transfers,
             meter: Arc::new(context.progress.meter("sync", Unit::Bytes, None)),
             batch: Batch::default(),
             ledger: Ledger::load(root, &job)?,
