@@ -58,8 +58,16 @@ impl NewFile {
 
     /// Makes the file durable, and returns its name, its cells and its size.
     pub fn finish(self) -> Result<(String, u64, u64)> {
+        self.finish_with(|file| file.finish())
+    }
+
+    /// Like [`finish`](Self::finish), but `close` sees to making it durable.
+    pub fn finish_with(
+        self,
+        close: impl FnOnce(Box<dyn FileWriter>) -> Result<()>,
+    ) -> Result<(String, u64, u64)> {
         let written = self.writer.finish(now())?;
-        written.out.finish()?;
+        close(written.out)?;
         Ok((self.name, written.cells, written.bytes))
     }
 }

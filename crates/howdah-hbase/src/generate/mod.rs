@@ -14,7 +14,7 @@ use std::fmt;
 use howdah_core::{Error, Result, ResultExt, human_bytes};
 use howdah_hfile::Settings;
 use howdah_job::{Context, Engine};
-use howdah_store::{Location, Lock};
+use howdah_store::{FileWriter, Location, Lock};
 use options::FAMILY_PATH;
 pub use options::{Duplicates, GenerateOptions, Output};
 pub(crate) use publish::Published;
@@ -215,6 +215,9 @@ impl Generator {
         let runs = parts.into_iter().flat_map(|part| part.runs).collect();
         let runs = reduce_runs(&self.context, runs, sort_memory, &self.plan.spill)?;
         let ranges = ranges::plan_ranges(&runs, &splits, self.context.threads);
+        let (closer, to_close) = std::sync::mpsc::sync_channel(1);
+        // Elsewhere a close may fail for a passing reason, and then its task must run again.
+        let closer = Some(closer).filter(|_| self.root.store().uri() == "file://");
         let tasks = ranges.into_iter().map(|range| {
             let slices = runs.iter().map(|run| run.slice(&range));
             WriteTask {
@@ -226,10 +229,23 @@ impl Generator {
                 staging: staging(&self.lock).as_ref().map(Location::to_string),
                 sort_memory,
                 file_memory,
+                closer: closer.clone(),
             }
         });
         let tasks = tasks.filter(|task| !task.slices.is_empty()).collect();
-        self.context.run_stage("writing HFiles", tasks)
+        drop(closer);
+        let stage = || self.context.run_stage("writing HFiles", tasks);
+        std::thread::scope(|scope| {
+            let closed = scope.spawn(move || to_close.into_iter().try_for_each(FileWriter::finish));
+            // Freeing the runs' files takes a while too, and need not wait for the last close.
+            let receipts = stage();
+            drop(runs);
+            self.plan.spill.free();
+            let closed = closed
+                .join()
+                .unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            receipts.and_then(|receipts| closed.map(|()| receipts))
+        })
     }
 
     /// Each family's settings and the keys where regions start. Regions are read as late as this

@@ -1,9 +1,11 @@
 //! The second phase: the sorted rows of one key range become one HFile for each family.
 
+use std::sync::mpsc::SyncSender;
+
 use howdah_core::{Error, Result};
 use howdah_hfile::{Entry, Printable, Settings};
 use howdah_job::{Context, Task};
-use howdah_store::Location;
+use howdah_store::{FileWriter, Location};
 use serde::{Deserialize, Serialize};
 
 use super::{Duplicates, SortPlan, options::DUPLICATES};
@@ -26,6 +28,9 @@ pub struct WriteTask {
     /// For reading the runs, and as much again for a row with very many versions.
     pub(super) sort_memory: u64,
     pub(super) file_memory: u64,
+    /// In the coordinator's process, a thread that waits for the disk while the next task works.
+    #[serde(skip)]
+    pub(super) closer: Option<SyncSender<Box<dyn FileWriter>>>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -217,7 +222,11 @@ impl Files<'_> {
         files
             .filter_map(|(family, file)| Some((family.clone(), file?)))
             .map(|(family, file)| {
-                let (name, cells, bytes) = file.finish()?;
+                let (name, cells, bytes) = file.finish_with(|file| match &self.task.closer {
+                    // Refused only after a failure, which the closer reports.
+                    Some(closer) => closer.send(file).or_else(|refused| refused.0.finish()),
+                    None => file.finish(),
+                })?;
                 Ok(StagedFile {
                     family,
                     name,

@@ -37,6 +37,13 @@ impl SpillTarget {
         }
     }
 
+    /// Lets the files go as soon as their runs do.
+    pub fn free(&self) {
+        if let Self::Local { idle, .. } = self {
+            idle.lock().clear();
+        }
+    }
+
     /// Local files that nothing else shares, so that they go as soon as their user does.
     pub fn private(&self) -> Self {
         match self {
