@@ -16,10 +16,13 @@ _ARTIFACTS = (
         for part in ("client", "common", "hdfs", "mapreduce-client-core")
     ),
 )
-_SETTINGS = {
+LOCAL_JOBS = {
     "mapreduce.framework.name": "local",
     "mapreduce.client.completion.pollinterval": "20",
     "mapreduce.task.io.sort.mb": "8",
+}
+_SETTINGS = {
+    **LOCAL_JOBS,
     "hive.exec.counters.pull.interval": "20",
     "hive.exec.submit.local.task.via.child": "false",
     "hive.auto.convert.join": "false",
@@ -34,6 +37,10 @@ _SETTINGS = {
     "javax.jdo.option.ConnectionURL": "jdbc:derby:memory:metastore;create=true",
 }
 _MARK = "howdah.statement"
+
+
+def classpath() -> str:
+    return maven.classpath("hive", _ARTIFACTS)
 
 
 def marked(statements: Sequence[str]) -> str:
@@ -56,9 +63,9 @@ def in_howdah(
 def run(
     statements: Sequence[str], folder: Path, settings: Mapping[str, str] | None = None
 ) -> list[list[str]]:
-    """Runs statements against a fresh metastore, and returns what each printed.
+    """Runs statements against a fresh metastore, unless `settings` name one.
 
-    Hive takes ten seconds to start, so give it many at once.
+    Returns what each printed. Hive takes ten seconds to start, so give it many at once.
     """
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "script.sql").write_text(marked(statements))
@@ -77,7 +84,7 @@ def run(
         "-Duser.timezone=UTC",
         f"-Djava.io.tmpdir={folder}",
         "-cp",
-        f"{java.SOURCES}:{maven.classpath('hive', _ARTIFACTS)}",
+        f"{java.SOURCES}:{classpath()}",
         "org.apache.hadoop.hive.cli.CliDriver",
         "-S",
         "-f",

@@ -1,8 +1,10 @@
 """Fixtures for real servers. Each starts when a test first asks for it, once for the session."""
 
+import functools
 import os
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +14,7 @@ from interop import workspace
 from interop.azure import Azure
 from interop.hbase import HBase
 from interop.hdfs import Hdfs
+from interop.metastore import Metastore
 from interop.s3 import S3
 from interop.workspace import Program
 
@@ -63,6 +66,13 @@ def hdfs2() -> Iterator[Hdfs]:
 def hbase(hdfs: Hdfs) -> Iterator[HBase]:
     with HBase.start(hdfs) as cluster:
         yield cluster
+
+
+@pytest.fixture(scope="session")
+def metastores() -> Iterator[Callable[[str], Metastore]]:
+    """Gives the Hive metastore of a version, such as 3.1."""
+    with ExitStack() as started:
+        yield functools.cache(lambda version: started.enter_context(Metastore.start(version)))
 
 
 @pytest.fixture(scope="session")

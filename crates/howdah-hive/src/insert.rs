@@ -7,9 +7,9 @@ use std::{
 };
 
 use arrow_array::{Array, ArrayRef, RecordBatch, UInt32Array, cast::AsArray};
-use howdah_core::{Error, Result};
+use howdah_core::{Error, Kind, Result};
 use howdah_job::{Context, attempt_file};
-use howdah_store::{Changes, Location, Lock, Origin};
+use howdah_store::{Changes, Location, Lock, Origin, Stores};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -26,6 +26,7 @@ const MOST_OPEN_FILES: usize = 128;
 /// One INSERT, which holds the table's lock until it is committed or dropped.
 pub struct Insert {
     table: Arc<Table>,
+    stores: Stores,
     lock: Lock,
     run: String,
 }
@@ -47,8 +48,16 @@ pub struct Inserted {
 }
 
 impl Insert {
-    /// Refuses a table whose format cannot hold its columns. It writes nothing.
+    /// Refuses a table that howdah may not write, or whose format cannot hold its columns. It
+    /// writes nothing.
     pub fn check(table: &Table) -> Result<()> {
+        table.check_not_transactional()?;
+        if table.bucketed {
+            return Err(
+                Error::usage("writing to a bucketed or skewed table is not supported")
+                    .remedy("Write to a plain table, and let Hive insert from that"),
+            );
+        }
         files::create(table, Box::new(io::sink()), SMALLEST_WRITER).map(drop)
     }
 
@@ -57,6 +66,7 @@ impl Insert {
         let lock = context.lock(&[table.folder(&context.stores)?])?;
         Ok(Self {
             table: Arc::new(table.clone()),
+            stores: context.stores.clone(),
             lock,
             run: context.run.id.clone(),
         })
@@ -81,7 +91,8 @@ impl Insert {
     }
 
     /// Publishes the files. With `overwrite`, it retires the old files of each partition that was
-    /// written, and of the one with those values even if it got no row.
+    /// written, and of the one with those values even if it got no row. A metastore loses its
+    /// statistics of those partitions first, and learns of the new ones last.
     pub fn commit(
         mut self,
         files: Vec<WrittenFile>,
@@ -94,22 +105,18 @@ impl Insert {
             ..Inserted::default()
         };
         let mut changes = Changes::new(format!("{} rows into {}", inserted.rows, self.table.name));
-        if let Some(values) = overwrite {
-            let named = (values.len() == self.table.partition_columns.len()).then(|| {
-                Partition::with_values(&self.table.partition_columns, values.to_vec()).path
-            });
-            let partitions: BTreeSet<&str> = files
-                .iter()
-                .map(|file| file.partition.as_str())
-                .chain(named.as_deref())
-                .collect();
-            for partition in partitions {
-                for (path, _) in data_files(place.root(), partition)? {
-                    changes.retire(path, Origin::Foreign);
-                    inserted.files_retired += 1;
-                }
+        let columns = &self.table.partition_columns;
+        let named = overwrite.filter(|values| values.len() == columns.len());
+        let named = named.map(|values| Partition::with_values(columns, values.to_vec()).path);
+        let written = files.iter().map(|file| file.partition.as_str());
+        let partitions: BTreeSet<&str> = written.chain(named.as_deref()).collect();
+        for partition in partitions.iter().filter(|_| overwrite.is_some()) {
+            for (path, _) in data_files(place.root(), partition)? {
+                changes.retire(path, Origin::Foreign);
+                inserted.files_retired += 1;
             }
         }
+        let unrecorded = self.prepare_metastore(partitions)?;
         let extension = match self.table.storage {
             Storage::Orc => ".orc",
             Storage::Parquet => ".parquet",
@@ -132,38 +139,28 @@ impl Insert {
         }
         self.lock.commit(vec![changes])?;
         inserted.held_bytes = self.lock.places()[0].held_bytes()?;
+        let recorded = self.table.metastore.as_ref().map_or(Ok(()), |metastore| {
+            metastore.add_partitions(&self.stores, &self.table, &unrecorded)
+        });
         self.lock.release()?;
-        Ok(inserted)
+        recorded.map(|()| inserted).map_err(|error| {
+            error
+                .context("the rows are written, but their new partitions are not recorded")
+                .remedy(format_args!("Run MSCK REPAIR TABLE {}", self.table.name))
+                .with_kind(Kind::Partial)
+        })
     }
-}
 
-/// Takes away a table's files, as DROP and TRUNCATE do, so that `runs undo` can bring them back.
-pub fn retire_files(context: &Context, table: &Table, summary: &str) -> Result<Inserted> {
-    let folder = table.folder(&context.stores)?;
-    if !folder.exists()? {
-        return Ok(Inserted::default());
+    /// Returns the partitions that the table's metastore lacks.
+    fn prepare_metastore(&self, paths: BTreeSet<&str>) -> Result<Vec<Partition>> {
+        let Some(metastore) = &self.table.metastore else {
+            return Ok(Vec::new());
+        };
+        let paths = paths.into_iter().filter(|path| !path.is_empty());
+        let partitions = paths.map(|path| Partition::named(&self.table, path.to_owned()));
+        let partitions = partitions.collect::<Result<Vec<_>>>()?;
+        metastore.prepare_for_files(&self.stores, &self.table, &partitions)
     }
-    let mut lock = context.lock(std::slice::from_ref(&folder))?;
-    let files = data_files(&folder, "")?;
-    let mut changes = Changes::new(summary);
-    let folders: BTreeSet<&str> = files
-        .iter()
-        .flat_map(|(path, _)| path.match_indices('/').map(|(end, _)| &path[..end]))
-        .collect();
-    folders
-        .into_iter()
-        .for_each(|folder| changes.remove_folder(folder));
-    files
-        .iter()
-        .for_each(|(path, _)| changes.retire(path, Origin::Foreign));
-    lock.commit(vec![changes])?;
-    let held_bytes = lock.places()[0].held_bytes()?;
-    lock.release()?;
-    Ok(Inserted {
-        files_retired: files.len(),
-        held_bytes,
-        ..Inserted::default()
-    })
 }
 
 /// Sends rows to a file for each partition.

@@ -1,19 +1,27 @@
-//! Hive's tables: the catalogue, their files in each format, and the rules by which Hive converts
+//! Hive's tables: the metastore or the embedded catalogue, their files in each format, and the rules by which Hive converts
 //! values. Rows are Arrow batches in the form that [`HiveType`] describes.
 
+mod acid;
 mod avro_schema;
 pub mod cast;
 mod catalog;
 mod conform;
 mod files;
+mod home;
 mod insert;
+mod metastore;
 mod partition;
+mod retire;
 mod scan;
 mod table;
 
+pub use acid::Visibility;
 pub use catalog::{Catalog, DEFAULT_DATABASE};
+pub use home::howdah_home;
 pub use howdah_formats::hive_text::HiveType;
-pub use insert::{Insert, Inserted, RowWriter, WrittenFile, retire_files};
-pub use partition::Partition;
+pub use insert::{Insert, Inserted, RowWriter, WrittenFile};
+pub use metastore::{Metastore, URIS as METASTORE_URIS};
+pub use partition::{OwnFormat, Partition};
+pub use retire::{Afterwards, retire_files};
 pub use scan::{Batches, Split};
 pub use table::{Column, Properties, Storage, Table, TableName};

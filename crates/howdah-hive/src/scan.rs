@@ -1,17 +1,18 @@
 //! Reading a table as splits, each of which a thread can read by itself.
 
-use std::{ops::Range, sync::Arc};
+use std::{borrow::Cow, ops::Range, sync::Arc};
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use howdah_core::{Error, Result, ResultExt, try_parallel_map};
 use howdah_job::Context;
+use howdah_store::Location;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Column, Partition, Storage, Table,
+    Column, Partition, Storage, Table, Visibility, acid,
     conform::conform,
     files::{self, Input, Rows},
-    partition::data_files,
+    partition::files_among,
 };
 
 /// Small enough to spread a few files over the cores, and large enough that opening costs little.
@@ -26,6 +27,51 @@ pub struct Split {
     pub file_size: u64,
     pub range: Range<u64>,
     pub partition: Partition,
+    /// In a transactional table, which of the file's rows count.
+    pub visibility: Option<Arc<Visibility>>,
+}
+
+pub(crate) struct DataFile {
+    pub file: Location,
+    pub size: u64,
+    pub visibility: Option<Arc<Visibility>>,
+}
+
+fn plain_files(
+    context: &Context,
+    table: &Table,
+    folders: &[Location],
+) -> Result<Vec<Vec<DataFile>>> {
+    let width = folders
+        .first()
+        .map_or(1, |first| first.capabilities().concurrency);
+    try_parallel_map(width, folders, |folder| {
+        let entries = folder.list()?.unwrap_or_else(|| {
+            // A bucket has no empty folders.
+            if table.metastore.is_some() && folder.capabilities().renames {
+                context.progress.note(format_args!(
+                    "{}: {folder} does not exist, and has no rows",
+                    table.name
+                ));
+            }
+            Vec::new()
+        });
+        let files = files_among(folder, "", entries)?.into_iter();
+        let files = files.map(|(path, entry)| DataFile {
+            file: folder.join(path),
+            size: entry.size,
+            visibility: None,
+        });
+        Ok(files.collect())
+    })
+}
+
+/// The table as the partition's files were written.
+fn as_stored<'a>(table: &'a Table, partition: &Partition) -> Cow<'a, Table> {
+    let own = partition.format.as_ref();
+    own.map_or(Cow::Borrowed(table), |own| {
+        Cow::Owned(own.applied_to(table))
+    })
 }
 
 impl Split {
@@ -36,18 +82,24 @@ impl Split {
         table: &Table,
         keep: &dyn Fn(&RecordBatch) -> Result<Vec<bool>>,
     ) -> Result<Vec<Self>> {
-        let folder = table.folder(&context.stores)?;
-        let partitions = Partition::find(table, &folder, keep)?;
-        let files = try_parallel_map(
-            folder.capabilities().concurrency,
-            &partitions,
-            |partition| data_files(&folder, &partition.path),
-        )?;
+        let stores = &context.stores;
+        let partitions = Partition::find(stores, table, keep).context(&table.name)?;
+        let folders = partitions
+            .iter()
+            .map(|partition| partition.folder(stores, table));
+        let folders = folders.collect::<Result<Vec<_>>>().context(&table.name)?;
+        let files = match table.is_transactional() {
+            true => acid::files(context, table, &folders).context(&table.name)?,
+            false => plain_files(context, table, &folders)?,
+        };
         let mut splits = Vec::new();
         for (partition, files) in partitions.iter().zip(files) {
-            for (path, file) in files {
-                let divisible = match table.storage {
-                    Storage::Text => files::text::Layout::of(table)?.is_divisible(&file.name),
+            let stored = as_stored(table, partition);
+            for file in files {
+                let divisible = match stored.storage {
+                    Storage::Text => files::text::Layout::of(&stored)
+                        .context(&file.file)?
+                        .is_divisible(file.file.name()),
                     storage => storage != Storage::Avro,
                 };
                 let step = if divisible {
@@ -59,10 +111,11 @@ impl Split {
                     (0..file.size)
                         .step_by(step.max(1) as usize)
                         .map(|start| Self {
-                            uri: folder.join(&path).to_string(),
+                            uri: file.file.to_string(),
                             file_size: file.size,
                             range: start..file.size.min(start + step),
                             partition: partition.clone(),
+                            visibility: file.visibility.clone(),
                         }),
                 );
             }
@@ -72,10 +125,12 @@ impl Split {
 
     /// Reads the columns at the given positions of [`Table::schema`].
     pub fn read(&self, context: &Context, table: &Table, projection: &[usize]) -> Result<Batches> {
+        let own = as_stored(table, &self.partition);
+        let stored_columns = own.columns.len().min(table.columns.len());
         let stored: Vec<usize> = projection
             .iter()
             .copied()
-            .filter(|index| *index < table.columns.len())
+            .filter(|index| *index < stored_columns)
             .collect();
         let input = Input {
             file: context.stores.resolve(&self.uri)?,
@@ -90,11 +145,14 @@ impl Split {
                 error.context(&uri)
             }
         };
-        let rows = match table.storage {
-            Storage::Text => files::text::read(input, table, &stored, &context.progress),
-            Storage::Orc => files::orc::read(input, table, &stored),
-            Storage::Parquet => files::parquet::read(input, table, &stored),
-            Storage::Avro => files::avro::read(input, table, &stored),
+        let rows = match own.storage {
+            _ if let Some(visibility) = &self.visibility => {
+                acid::read(&context.stores, input, &own, &stored, visibility)
+            }
+            Storage::Text => files::text::read(input, &own, &stored, &context.progress),
+            Storage::Orc => files::orc::read(input, &own, &stored),
+            Storage::Parquet => files::parquet::read(input, &own, &stored),
+            Storage::Avro => files::avro::read(input, &own, &stored),
             Storage::Hbase => Err(Error::usage("an HBase table has no files")),
         };
         let rows = rows.map_err(&blame)?;
@@ -120,7 +178,7 @@ impl Split {
                     )
                     .map_err(Error::failed);
                 };
-                match found.next().flatten() {
+                match (*index < stored_columns).then(|| found.next()?).flatten() {
                     Some(array) => conform(&array, &column.hive_type).context(&column.name),
                     None => Ok(new_null_array(&column.hive_type.data_type(), count)),
                 }

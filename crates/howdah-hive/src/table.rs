@@ -7,7 +7,7 @@ use howdah_core::{Error, Result, ResultExt, decode_text};
 use howdah_store::{Location, Stores};
 use serde::{Deserialize, Serialize};
 
-use crate::{HiveType, avro_schema};
+use crate::{HiveType, Metastore, avro_schema};
 
 pub type Properties = BTreeMap<String, String>;
 
@@ -111,9 +111,31 @@ pub struct Table {
     pub external: bool,
     pub serde_properties: Properties,
     pub properties: Properties,
+    /// Its readers expect each row in the file that the row's values choose.
+    #[serde(default)]
+    pub bucketed: bool,
+    /// Where it was read from, which also knows its partitions and its committed writes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub metastore: Option<Metastore>,
 }
 
 impl Table {
+    /// A managed table with no location yet, no partitions and no properties.
+    pub fn new(name: TableName, columns: Vec<Column>, storage: Storage) -> Self {
+        Self {
+            name,
+            columns,
+            partition_columns: Vec::new(),
+            storage,
+            location: None,
+            external: false,
+            serde_properties: Properties::new(),
+            properties: Properties::new(),
+            bucketed: false,
+            metastore: None,
+        }
+    }
+
     /// The stored columns, then the partition columns.
     pub fn all_columns(&self) -> impl Iterator<Item = &Column> {
         self.columns.iter().chain(&self.partition_columns)
@@ -144,8 +166,29 @@ impl Table {
             .is_some_and(|value| value.eq_ignore_ascii_case("true"))
     }
 
+    pub fn is_transactional(&self) -> bool {
+        self.is_set("transactional") || self.is_set("TRANSACTIONAL")
+    }
+
+    /// A transactional table whose files are plain ones, in any format.
+    pub(crate) fn is_insert_only(&self) -> bool {
+        self.property("transactional_properties")
+            .is_some_and(|kind| kind.eq_ignore_ascii_case("insert_only"))
+    }
+
+    /// Refuses a table whose files only Hive may change.
+    pub fn check_not_transactional(&self) -> Result<()> {
+        match self.is_transactional() {
+            true => Err(
+                Error::usage("changing a transactional table is not supported")
+                    .remedy("Write to an external table, and let Hive insert from that"),
+            ),
+            false => Ok(()),
+        }
+    }
+
     pub fn folder(&self, stores: &Stores) -> Result<Location> {
-        stores.resolve(
+        stores.resolve_on_default_fs(
             self.location
                 .as_deref()
                 .ok_or_else(|| Error::usage(format!("{} has no files", self.name)))?,
@@ -202,8 +245,10 @@ impl Table {
                 column.name, column.hive_type
             )));
         }
-        if self.is_set("transactional") {
-            return Err(Error::usage("transactional tables are not supported"));
+        if self.is_transactional() && self.storage != Storage::Orc && !self.is_insert_only() {
+            return Err(Error::usage(
+                "a transactional table must be ORC, or insert-only",
+            ));
         }
         match self.storage {
             Storage::Text => crate::files::text::Layout::of(self).map(drop),

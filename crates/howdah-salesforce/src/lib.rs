@@ -4,7 +4,7 @@
 //! dataset, runs stages that stage new files, and commits files, schema and cursor together.
 //!
 //! ```text
-//! jobs      init and update, verify, compact, status, ddl
+//! jobs      init and update, verify, compact, status, ddl; registering tables
 //! org       what to read from Salesforce: columns, changes, the sweep
 //! apply     turning changes into tasks, for a mirror and for an append-only dataset
 //! dataset   the stored state, Kite's metadata, the draft and its commit
@@ -22,7 +22,9 @@ mod rows;
 mod tasks;
 
 pub use dataset::{Mode, StateFile};
-pub use jobs::{Check, Lake, Selection, compact, ddl, init, schema, status, update, verify};
+pub use jobs::{
+    Check, HiveDatabase, Lake, Selection, compact, ddl, init, schema, status, update, verify,
+};
 pub use options::Options;
 pub use org::Org;
 pub use report::{Differences, Ids, ObjectReport, Outcome, Report, Tally};

@@ -34,6 +34,14 @@ pub struct Input {
 }
 
 impl Input {
+    pub fn whole(file: Location, size: u64) -> Self {
+        Self {
+            file,
+            size,
+            range: 0..size,
+        }
+    }
+
     /// Whether a stripe or row group is this split's to read. Its middle decides, and one that
     /// claims to lie past the end falls to the last split, which then reports the damage.
     fn owns(&self, offset: u64, length: u64) -> bool {
@@ -64,9 +72,9 @@ pub struct Rows {
 pub type RowStream = Box<dyn Iterator<Item = Result<Rows>> + Send>;
 
 /// Which of a file's columns to read for some of a table's.
-struct Matching {
+pub struct Matching {
     /// In the file's order.
-    to_read: Vec<usize>,
+    pub to_read: Vec<usize>,
     /// For each wanted column, its place in `to_read`.
     places: Vec<Option<usize>>,
 }
@@ -97,15 +105,15 @@ impl Matching {
         })
     }
 
-    fn rows(&self, batch: &RecordBatch) -> Rows {
-        Rows {
-            count: batch.num_rows(),
-            columns: self
-                .places
-                .iter()
-                .map(|place| Some(batch.column((*place)?).clone()))
-                .collect(),
-        }
+    pub fn rows(&self, batch: &RecordBatch) -> Rows {
+        self.arrange(batch.num_rows(), batch.columns())
+    }
+
+    /// `read` has the columns of `to_read`.
+    pub fn arrange(&self, count: usize, read: &[ArrayRef]) -> Rows {
+        let places = self.places.iter();
+        let columns = places.map(|place| Some(read[(*place)?].clone())).collect();
+        Rows { count, columns }
     }
 }
 

@@ -22,6 +22,7 @@ const BATCH_BYTES: usize = 4 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 /// What a table's properties say about its text.
+#[derive(PartialEq)]
 pub struct Layout {
     format: TextFormat,
     header_lines: usize,

@@ -4,7 +4,7 @@ use howdah_core::Result;
 use howdah_job::Context;
 use jiff::Timestamp;
 
-use super::{Lake, Selection, hook};
+use super::{Lake, Selection};
 use crate::{
     ObjectReport, Options, Outcome, Report,
     apply::collapse,
@@ -56,8 +56,10 @@ fn compact_one(
     draft.guard_deletes(ids, options.allow_deletes)?;
     draft.fold(Fold::All)?;
     let (mut report, revision) = draft.commit(site, Outcome::Compacted)?;
-    if let Some(command) = options.on_commit.as_ref().filter(|_| !context.dry_run) {
-        report.error = hook::run(context, command, &root, &revision, &report).err();
+    if !context.dry_run {
+        report.error = lake
+            .announce(context, options, &root, &revision, &report)
+            .err();
     }
     Ok(report)
 }

@@ -1,12 +1,12 @@
 //! `schema` and `ddl`.
 
-use arrow_schema::{DataType, Schema};
+use arrow_schema::Schema;
 use howdah_core::Result;
 use howdah_formats::{Format, avro};
 use howdah_salesforce_api::ObjectInfo;
 use howdah_store::Location;
 
-use super::{Lake, Selection, naming};
+use super::{Lake, Selection, hive::hive_type, naming};
 use crate::{
     Options,
     dataset::{Dataset, SCHEMA_FILE},
@@ -59,7 +59,7 @@ fn statement(root: &Location, schema: &Schema, format: Format) -> String {
                 format!(
                     "  {} {}",
                     identifier(field.name()),
-                    hive_type(field.data_type())
+                    hive_type(field.data_type()).to_string().to_uppercase()
                 )
             });
             let columns = columns.collect::<Vec<_>>().join(",\n");
@@ -82,18 +82,4 @@ fn literal(location: &Location) -> String {
         .replace('\'', "\\'");
     // Hive's command line would end the statement at a bare semicolon, even inside quotes.
     format!("'{}'", escaped.replace(';', "\\073"))
-}
-
-fn hive_type(data_type: &DataType) -> &'static str {
-    match data_type {
-        DataType::Boolean => "BOOLEAN",
-        // Hive has no time of day, so that is milliseconds since midnight.
-        DataType::Int32 | DataType::Time32(_) => "INT",
-        DataType::Int64 => "BIGINT",
-        DataType::Float64 => "DOUBLE",
-        DataType::Binary => "BINARY",
-        DataType::Date32 => "DATE",
-        DataType::Timestamp(..) => "TIMESTAMP",
-        _ => "STRING",
-    }
 }

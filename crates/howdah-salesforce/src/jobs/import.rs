@@ -7,7 +7,7 @@ use howdah_job::Context;
 use howdah_salesforce_api::{ApiResult, Cause, ObjectInfo};
 use parking_lot::Mutex;
 
-use super::{Lake, Selection, hook, refresh::Refresh};
+use super::{Lake, Selection, refresh::Refresh};
 use crate::{
     ObjectReport, Options, Org, Outcome, Report,
     dataset::{Dataset, Site, require_empty},
@@ -235,10 +235,8 @@ impl<'a> Import<'a> {
         });
         let recorded = recorded
             .map_err(|error| error.context("the data is committed, but the state file is not"));
-        let hooked = options.on_commit.as_ref().map_or(Ok(()), |command| {
-            hook::run(context, command, &root, &revision, &report)
-        });
-        report.error = recorded.and(hooked).err();
+        let announced = lake.announce(context, options, &root, &revision, &report);
+        report.error = recorded.and(announced).err();
         Ok(report)
     }
 }

@@ -2,6 +2,7 @@
 
 mod compact;
 mod ddl;
+mod hive;
 mod hook;
 mod import;
 mod refresh;
@@ -11,6 +12,7 @@ mod verify;
 
 pub use compact::compact;
 pub use ddl::{ddl, schema};
+pub use hive::HiveDatabase;
 use howdah_core::{Error, Result, did_you_mean, parallel_map};
 use howdah_job::Context;
 use howdah_store::Location;
@@ -19,7 +21,7 @@ pub use selection::Selection;
 pub use status::status;
 pub use verify::{Check, verify};
 
-use crate::{ObjectReport, Org, Report, StateFile, rows::history};
+use crate::{ObjectReport, Options, Org, Report, StateFile, rows::history};
 
 /// Salesforce lets a developer org run five long requests at once.
 const MOST_OBJECTS_AT_ONCE: u64 = 4;
@@ -31,6 +33,8 @@ const MEMORY_PER_OBJECT: u64 = 100_000_000;
 pub struct Lake {
     pub base: Location,
     pub state: StateFile,
+    /// Where each dataset that a job touches gets a table.
+    pub hive: Option<HiveDatabase>,
 }
 
 impl Lake {
@@ -100,6 +104,26 @@ impl Lake {
             objects,
             api_calls: org.map_or(0, |org| org.client.calls()),
         }
+    }
+
+    /// Tells others of a dataset that is committed: first Hive, which the hook may query.
+    fn announce(
+        &self,
+        context: &Context,
+        options: &Options,
+        root: &Location,
+        revision: &str,
+        report: &ObjectReport,
+    ) -> Result<()> {
+        if let Some(hive) = &self.hive {
+            hive.register(context, root).map_err(|error| {
+                error.context("the data is committed, but its Hive table is not up to date")
+            })?;
+        }
+        let command = options.on_commit.as_ref();
+        command.map_or(Ok(()), |command| {
+            hook::run(context, command, root, revision, report)
+        })
     }
 
     fn blank(&self, object: &str) -> ObjectReport {

@@ -59,6 +59,7 @@ pub fn login(sim: &Sim) -> Client {
 pub fn lake(context: &Context) -> Lake {
     let at = |uri| context.stores.resolve(uri).unwrap();
     Lake {
+        hive: None,
         base: at(BASE),
         state: StateFile::new(at(STATE)),
     }

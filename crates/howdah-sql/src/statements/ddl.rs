@@ -1,7 +1,7 @@
 //! Creating, dropping and emptying tables.
 
 use howdah_core::{Error, Result, ResultExt, human_bytes};
-use howdah_hive::{Insert, Inserted, Storage, Table, retire_files};
+use howdah_hive::{Afterwards, Insert, Inserted, Partition, Storage, Table, retire_files};
 
 use super::{hbase, insert};
 use crate::{
@@ -16,7 +16,7 @@ use crate::{
 pub fn create_table(session: &mut Session<'_>, create: &CreateTable) -> Result<Outcome> {
     let (name, stores) = (session.qualify(&create.name)?, &session.context.stores);
     let exists = || Error::usage(format!("the table {name} already exists"));
-    if session.catalog.find_table(&name)?.is_some() {
+    if session.catalog.has_table(&name)? {
         return if create.if_absent {
             Ok(Outcome::new(format_args!("{name} exists")))
         } else {
@@ -61,19 +61,27 @@ pub fn create_table(session: &mut Session<'_>, create: &CreateTable) -> Result<O
                 .remedy("Create the table, then INSERT"),
         );
     }
-    let table = Table {
-        name: name.clone(),
-        columns: relation
-            .as_ref()
-            .map_or_else(|| create.columns.clone(), |relation| relation.columns()),
+    let columns = relation
+        .as_ref()
+        .map_or_else(|| create.columns.clone(), |relation| relation.columns());
+    let mut table = Table {
         partition_columns: create.partition_columns.clone(),
-        storage,
         location: folder.as_ref().map(ToString::to_string),
         external: create.external,
         serde_properties: create.serde_properties.clone(),
         properties: create.properties.clone(),
+        ..Table::new(name.clone(), columns, storage)
     };
+    if table.is_transactional() {
+        // A metastore would know of no write to it, and so read its folders as empty.
+        if create.location.is_none() || session.catalog.metastore().is_some() {
+            return Err(unsupported("creating a transactional table").remedy("Create it in Hive"));
+        }
+        // Its files are Hive's, so DROP leaves them.
+        table.external = true;
+    }
     let resolved = table.clone().resolved(stores).context(&name)?;
+    table.columns.clone_from(&resolved.columns);
     if storage == Storage::Hbase {
         hbase::create(session, &resolved).context(&name)?;
     }
@@ -116,7 +124,7 @@ pub fn drop_table(session: &mut Session<'_>, name: &Name, if_present: bool) -> R
         Storage::Hbase => hbase::drop(session, &table)
             .map(|()| Outcome::new(summary))
             .context(&name)?,
-        _ => retire(session, &table, &summary)?,
+        _ => retire(session, &table, Afterwards::Dropped, &summary)?,
     };
     session.catalog.drop_table(&name)?;
     Ok(outcome)
@@ -130,10 +138,38 @@ pub fn truncate(session: &Session<'_>, name: &Name) -> Result<Outcome> {
             table.name
         )));
     }
-    retire(session, &table, &format!("truncated {}", table.name))
+    let summary = format!("truncated {}", table.name);
+    retire(session, &table, Afterwards::Empty, &summary)
 }
 
-fn retire(session: &Session<'_>, table: &Table, summary: &str) -> Result<Outcome> {
+/// MSCK REPAIR. Without a metastore there is nothing to do, as partitions are found as they are read.
+pub fn repair(session: &Session<'_>, name: &Name) -> Result<Outcome> {
+    let table = session.table(name)?;
+    let name = &table.name;
+    if session.catalog.metastore().is_none() {
+        return Ok(Outcome::new(format_args!(
+            "the partitions of {name} are its folders"
+        )));
+    }
+    table.check_not_transactional().context(name)?;
+    if session.is_rehearsal {
+        return Ok(Outcome::new(format_args!(
+            "adds the new folders of {name} as partitions"
+        )));
+    }
+    let added = Partition::repair(&session.context.stores, &table)?;
+    Ok(Outcome::new(format_args!(
+        "added {added} partitions to {name}"
+    )))
+}
+
+fn retire(
+    session: &Session<'_>,
+    table: &Table,
+    afterwards: Afterwards,
+    summary: &str,
+) -> Result<Outcome> {
+    table.check_not_transactional().context(&table.name)?;
     if session.is_rehearsal {
         return Ok(Outcome::new(summary));
     }
@@ -141,7 +177,7 @@ fn retire(session: &Session<'_>, table: &Table, summary: &str) -> Result<Outcome
         files_retired,
         held_bytes,
         ..
-    } = retire_files(session.context, table, summary)?;
+    } = retire_files(session.context, table, afterwards, summary)?;
     Ok(Outcome {
         held_bytes,
         ..Outcome::new(format_args!(

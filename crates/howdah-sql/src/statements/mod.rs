@@ -24,6 +24,10 @@ pub fn run(
             key,
             value: Some(value),
         } => {
+            if key.trim_start_matches("hiveconf:") == howdah_hive::METASTORE_URIS {
+                return Err(Error::usage("a script cannot change its metastore")
+                    .remedy("Name it with --metastore"));
+            }
             session.settings.set(key, value)?;
             // The value may be a password.
             Ok(Outcome::new(format_args!("set {key}")))
@@ -68,10 +72,7 @@ pub fn run(
         Statement::CreateTable(create) => ddl::create_table(session, create),
         Statement::DropTable { name, if_present } => ddl::drop_table(session, name, *if_present),
         Statement::Truncate(name) => ddl::truncate(session, name),
-        Statement::Repair(name) => Ok(Outcome::new(format_args!(
-            "the partitions of {} are its folders",
-            session.table(name)?.name
-        ))),
+        Statement::Repair(name) => ddl::repair(session, name),
         Statement::Insert(statement) => insert::insert(session, statement),
         Statement::Query(query) => print::query(session, query, out),
         Statement::ShowDatabases { pattern } => print::lines(

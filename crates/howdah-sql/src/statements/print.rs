@@ -115,12 +115,15 @@ pub fn partitions(session: &Session<'_>, name: &Name, out: &mut dyn Write) -> Re
     if table.partition_columns.is_empty() {
         return Err(Error::usage(format!("{} is not partitioned", table.name)));
     }
-    let found = Partition::find(&table, &table.folder(&session.context.stores)?, &|_| {
-        Ok(Vec::new())
-    })?;
+    if session.is_rehearsal {
+        return Ok(Outcome::new(format_args!(
+            "lists the partitions of {}",
+            table.name
+        )));
+    }
     lines(
         session,
-        found.into_iter().map(|partition| partition.path),
+        Partition::names(&session.context.stores, &table)?,
         out,
     )
 }

@@ -24,7 +24,7 @@ pub enum Statement {
         if_present: bool,
     },
     Truncate(Name),
-    /// MSCK REPAIR, which has nothing to do because partitions are found as they are read.
+    /// MSCK REPAIR.
     Repair(Name),
     Insert(Box<Insert>),
     Query(Box<Query>),

@@ -7,12 +7,12 @@ use std::{
 };
 
 use howdah_core::{Error, Result, ResultExt, read_text};
-use howdah_hive::Catalog;
 use howdah_job::Context;
 use howdah_sql::{Outcome, Settings, run_script};
 use serde::Serialize;
 
 use crate::{
+    catalog::CatalogFlags,
     flags::JobFlags,
     report::{Report, run_job},
 };
@@ -52,6 +52,8 @@ pub struct Args {
     #[arg(long, short = 'd', visible_alias = "define", value_name = "KEY=VALUE", value_parser = pair)]
     hivevar: Vec<(String, String)>,
 
+    #[command(flatten)]
+    catalog: CatalogFlags,
     #[command(flatten)]
     flags: JobFlags,
 }
@@ -118,7 +120,9 @@ fn script(context: &Context, args: &Args) -> Result<Ran> {
     };
     let outcome = run_script(
         context,
-        &Catalog::from_env(&context.stores)?,
+        &args
+            .catalog
+            .open_with(context, args.hiveconf.iter().cloned().collect())?,
         &settings,
         &text,
         out,

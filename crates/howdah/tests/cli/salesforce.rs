@@ -294,6 +294,7 @@ fn the_tasks_run_in_other_processes() {
             .unwrap()
     };
     let lake = Lake {
+        hive: None,
         base: at("lake"),
         state: StateFile::new(at("state")),
     };

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use howdah_core::{Error, Result, Secret, read_secret};
+use howdah_hive::howdah_home;
 use howdah_salesforce_api::{
     ApiVersion, Client, Config, Credentials, DEFAULT_LOGIN_URL, refresh_token_file,
 };
@@ -122,22 +123,4 @@ fn required(value: Option<String>, flag: &str, purpose: &str) -> Result<String> 
 
 fn given_or_read(given: &Option<Secret>, file: Option<&Path>) -> Result<Option<Secret>> {
     file.map_or(Ok(given.clone()), |file| read_secret(file).map(Some))
-}
-
-/// `HOWDAH_HOME`, or the platform's data folder.
-fn howdah_home() -> Result<PathBuf> {
-    let variable = |name| {
-        std::env::var_os(name)
-            .filter(|value| !value.is_empty())
-            .map(PathBuf::from)
-    };
-    if let Some(home) = variable("HOWDAH_HOME") {
-        return Ok(home);
-    }
-    let data = match variable("XDG_DATA_HOME") {
-        Some(data) => data,
-        None if cfg!(target_os = "macos") => super::home()?.join("Library/Application Support"),
-        None => super::home()?.join(".local/share"),
-    };
-    Ok(data.join("howdah"))
 }

@@ -9,13 +9,16 @@ use clap::builder::BoolishValueParser;
 use howdah_core::{Error, Result};
 use howdah_formats::{Codec, Format};
 use howdah_job::Context;
-use howdah_salesforce::{self as salesforce, Check, Lake, Options, Org, Selection, StateFile};
+use howdah_salesforce::{
+    self as salesforce, Check, HiveDatabase, Lake, Options, Org, Selection, StateFile,
+};
 use howdah_salesforce_api::{Types, Wsdl};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
 use login::Login;
 use text::{Schema, Statements, Summary};
 
 use crate::{
+    catalog::CatalogFlags,
     flags::{JobFlags, parse_size},
     report::run_job,
 };
@@ -62,6 +65,12 @@ pub struct Args {
     #[arg(long, global = true, value_name = "PATTERNS", value_delimiter = ',')]
     exclude: Vec<String>,
 
+    /// Keep a table for each dataset in this Hive database, with the dataset's current columns
+    #[arg(long, global = true, value_name = "NAME")]
+    hive_database: Option<String>,
+
+    #[command(flatten)]
+    catalog: CatalogFlags,
     #[command(flatten)]
     login: Login,
     #[command(flatten)]
@@ -213,7 +222,19 @@ impl Args {
     fn scope(&self, context: &Context, objects: &Objects) -> Result<(Lake, Selection)> {
         let selection = self.selection(objects);
         selection.check()?;
-        Ok((self.lake(context)?, selection))
+        let mut lake = self.lake(context)?;
+        let only_looks = matches!(
+            self.action,
+            Action::Ddl(_) | Action::Verify { repair: false, .. }
+        );
+        if let Some(name) = self.hive_database.as_ref().filter(|_| !only_looks) {
+            lake.hive = Some(HiveDatabase::new(
+                context,
+                self.catalog.open(context)?,
+                name,
+            )?);
+        }
+        Ok((lake, selection))
     }
 
     fn lake(&self, context: &Context) -> Result<Lake> {
@@ -230,6 +251,7 @@ impl Args {
         Ok(Lake {
             base: resolve(base)?,
             state: StateFile::new(resolve(&state)?),
+            hive: None,
         })
     }
 
