@@ -2,11 +2,19 @@
 //!
 //! A [`Task`] is plain data. It writes files under attempt-unique names in a staging folder and
 //! returns a receipt; only the job's coordinator commits. An [`Engine`] decides where tasks run.
+//!
+//! Connectors meet here too: any [`Source`] can be copied into any [`Sink`].
 
 mod context;
+mod filter;
+mod sink;
+mod source;
 mod task;
 mod worker;
 
 pub use context::{Context, Engine};
+pub use filter::{Comparison, Filter, Literal, Operator};
+pub use sink::{Delivered, Existing, Load, PartWriter, Sink, plain_name};
+pub use source::{Batches, Scan, Source, Split};
 pub use task::{Task, attempt_file};
 pub use worker::Worker;
