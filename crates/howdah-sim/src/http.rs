@@ -123,8 +123,10 @@ impl Server {
         bind().map_err(Error::context(format!("cannot listen on port {port}")))
     }
 
+    /// `handler` answers whatever `routes` do not.
     pub fn start(
         listener: TcpListener,
+        routes: axum::Router,
         handler: impl Fn(&Call) -> Reply + Send + Sync + 'static,
     ) -> Result<Self> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
@@ -138,7 +140,7 @@ impl Server {
                 .map_err(Error::context("cannot start the server"))?
         };
         let handler = Arc::new(handler);
-        let router = axum::Router::new().fallback(move |request: axum::extract::Request| {
+        let router = routes.fallback(move |request: axum::extract::Request| {
             let handler = Arc::clone(&handler);
             async move {
                 answer(request, &*handler).await.unwrap_or_else(|cause| {

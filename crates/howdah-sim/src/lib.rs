@@ -2,6 +2,7 @@
 //!
 //! This crate depends on no other howdah crate, so that it cannot share a mistake with a client.
 
+pub mod bigquery;
 mod http;
 pub mod salesforce;
 

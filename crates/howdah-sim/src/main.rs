@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand};
 use howdah_sim::salesforce::{Org, Pages, Sim};
-use howdah_sim::{Error, Result};
+use howdah_sim::{Error, Result, bigquery};
 use serde_json::{Map, Value as Json, json};
 
 const GENERATED_AGE_SECONDS: i64 = 90 * 86_400;
@@ -24,6 +24,33 @@ enum Service {
         #[command(subcommand)]
         verb: Verb,
     },
+    /// BigQuery's tables, insertAll and Storage Write API
+    Bigquery {
+        /// The running stand-in, for the commands that change or show it
+        #[arg(long, global = true, env = "HOWDAH_SIM_URL")]
+        url: Option<String>,
+        #[command(subcommand)]
+        verb: BigQueryVerb,
+    },
+}
+
+#[derive(Subcommand)]
+enum BigQueryVerb {
+    /// Serve REST and gRPC on one loopback port, and print its URL
+    Serve {
+        /// 0 picks a free port
+        #[arg(long, default_value_t = 0)]
+        port: u16,
+        /// Require a login, and write a service account's key for it here
+        #[arg(long, value_name = "FILE")]
+        key_file: Option<PathBuf>,
+    },
+    /// Make PROJECT.DATASET.TABLE, and its dataset, with columns such as id:INTEGER,name:STRING
+    Create { table: String, columns: String },
+    /// Print a table's rows as JSON lines
+    Rows { table: String },
+    /// Send any command of the control API
+    Control { json: String },
 }
 
 #[derive(Subcommand)]
@@ -97,8 +124,11 @@ fn assignment(text: &str) -> Result<(String, Json), &'static str> {
 }
 
 fn main() -> ExitCode {
-    let Service::Salesforce { url, verb } = Service::parse();
-    match run(url, verb) {
+    let outcome = match Service::parse() {
+        Service::Salesforce { url, verb } => salesforce(url, verb),
+        Service::Bigquery { url, verb } => bigquery(url, verb),
+    };
+    match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("howdah-sim: {error}");
@@ -107,7 +137,25 @@ fn main() -> ExitCode {
     }
 }
 
-fn run(url: Option<String>, verb: Verb) -> Result<()> {
+fn bigquery(url: Option<String>, verb: BigQueryVerb) -> Result<()> {
+    let command = match verb {
+        BigQueryVerb::Serve { port, key_file } => {
+            let sim = bigquery::Sim::start_on(port, key_file.is_some())?;
+            if let Some(path) = key_file {
+                std::fs::write(&path, sim.key()).map_err(Error::context(path.display()))?;
+            }
+            stay_at(sim.url())
+        }
+        BigQueryVerb::Create { table, columns } => {
+            json!({"op": "create", "table": table, "columns": columns})
+        }
+        BigQueryVerb::Rows { table } => json!({"op": "rows", "table": table}),
+        BigQueryVerb::Control { json } => json.parse().map_err(Error::context("not JSON"))?,
+    };
+    control(url, &command)
+}
+
+fn salesforce(url: Option<String>, verb: Verb) -> Result<()> {
     let counted = |op, object, count| json!({"op": op, "object": object, "count": count});
     let command = match verb {
         Verb::Serve(options) => return serve(&options),
@@ -131,8 +179,12 @@ fn run(url: Option<String>, verb: Verb) -> Result<()> {
         Verb::Requests => json!({"op": "requests"}),
         Verb::Control { json } => json.parse().map_err(Error::context("not JSON"))?,
     };
+    control(url, &command)
+}
+
+fn control(url: Option<String>, command: &Json) -> Result<()> {
     let url = url.ok_or_else(|| Error::new("give the running stand-in's URL with --url"))?;
-    print(send(&url, &command)?);
+    print(send(&url, command)?);
     Ok(())
 }
 
@@ -157,7 +209,11 @@ fn serve(options: &Serve) -> Result<()> {
     }
     org.settings.latency = Duration::from_millis(options.latency_ms);
     let sim = Sim::start_on(org, options.port)?;
-    println!("{}", sim.url());
+    stay_at(sim.url())
+}
+
+fn stay_at(url: &str) -> ! {
+    println!("{url}");
     loop {
         std::thread::park();
     }

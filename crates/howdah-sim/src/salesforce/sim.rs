@@ -28,7 +28,7 @@ impl Sim {
         let org = Arc::new(Mutex::new(org));
         let service = Arc::new(Mutex::new(Service::new(&url)));
         let shared = (Arc::clone(&org), Arc::clone(&service));
-        let server = Server::start(listener, move |call| {
+        let server = Server::start(listener, axum::Router::new(), move |call| {
             // The org first: a caller may hold it while asking about the service.
             let (mut org, mut service) = (shared.0.lock(), shared.1.lock());
             match call.path() {
