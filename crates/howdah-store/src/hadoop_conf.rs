@@ -7,40 +7,59 @@ use std::{
 };
 
 use howdah_core::{Error, Result, ResultExt, read_text};
+use howdah_sasl::{Login, asks_for_kerberos};
 use roxmltree::{Document, Node, ParsingOptions};
 
 /// Hadoop's own limit on `${...}` inside `${...}`.
 const MAX_EXPANSION_DEPTH: usize = 20;
 const MAX_EXPANSIONS: usize = 1_000;
 const MAX_INCLUDE_DEPTH: usize = 16;
+const HADOOP_FILES: [&str; 2] = ["core-site.xml", "hdfs-site.xml"];
+/// Read last in every folder, so that files which a cluster manager writes need no edits.
+const OWN_FILE: &str = "howdah-site.xml";
 
 /// Properties from `core-site.xml` and `hdfs-site.xml`. Later files win, except over `final` ones.
 #[derive(Clone, Default)]
 pub struct HadoopConf {
     values: BTreeMap<String, String>,
     finals: HashSet<String>,
+    folder: Option<PathBuf>,
+    /// Overrides the properties.
+    login: Option<Login>,
 }
 
 impl HadoopConf {
     /// From `HADOOP_CONF_DIR`, else `HADOOP_HOME/etc/hadoop`, else `/etc/hadoop/conf`, else empty.
     pub fn from_env() -> Result<Self> {
-        let variable = |name| {
+        Self::find("HADOOP", "etc/hadoop", &HADOOP_FILES)
+    }
+
+    /// A product's site files, from `PRODUCT_CONF_DIR`, else `below_home` in `PRODUCT_HOME`, else
+    /// `/etc/product/conf`.
+    pub fn find(product: &str, below_home: &str, names: &[&str]) -> Result<Self> {
+        let variable = |name: &str| {
             env::var_os(name)
                 .filter(|value| !value.is_empty())
                 .map(PathBuf::from)
         };
-        if let Some(folder) = variable("HADOOP_CONF_DIR") {
-            return Self::load(&folder).context("HADOOP_CONF_DIR");
+        let named = format!("{product}_CONF_DIR");
+        if let Some(folder) = variable(&named) {
+            return Self::load_files(&folder, names).context(named);
         }
-        let home = variable("HADOOP_HOME").map(|home| home.join("etc/hadoop"));
-        let mut usual = home.into_iter().chain([PathBuf::from("/etc/hadoop/conf")]);
-        usual
+        let home = variable(&format!("{product}_HOME")).map(|home| home.join(below_home));
+        let system = PathBuf::from(format!("/etc/{}/conf", product.to_lowercase()));
+        match home
+            .into_iter()
+            .chain([system])
             .find(|folder| folder.is_dir())
-            .map_or_else(|| Ok(Self::default()), |folder| Self::load(&folder))
+        {
+            Some(folder) => Self::load_files(&folder, names),
+            None => Ok(Self::default()),
+        }
     }
 
     pub fn load(folder: &Path) -> Result<Self> {
-        Self::load_files(folder, &["core-site.xml", "hdfs-site.xml"])
+        Self::load_files(folder, &HADOOP_FILES)
     }
 
     /// Reads those of the named site files that the folder holds.
@@ -51,14 +70,40 @@ impl HadoopConf {
                 folder.display()
             )));
         }
-        let mut conf = Self::default();
-        for name in names {
+        let mut conf = Self {
+            folder: Some(folder.to_owned()),
+            ..Self::default()
+        };
+        for name in names.iter().chain([&OWN_FILE]) {
             let file = folder.join(name);
             if file.try_exists().context(file.display())? {
                 conf.add_file(&file, 0)?;
             }
         }
         Ok(conf)
+    }
+
+    /// Where the files were looked for.
+    pub fn folder(&self) -> Option<&Path> {
+        self.folder.as_deref()
+    }
+
+    pub fn uses_kerberos(&self) -> Result<bool> {
+        const KEY: &str = "hadoop.security.authentication";
+        asks_for_kerberos(KEY, self.get(KEY)?.as_deref())
+    }
+
+    /// The login that the properties describe, else the environment's.
+    pub fn login(&self) -> Login {
+        let own = || Login::from_properties(|key| self.get(key).ok().flatten());
+        self.login
+            .clone()
+            .or_else(own)
+            .unwrap_or_else(Login::from_env)
+    }
+
+    pub(crate) fn set_login(&mut self, login: Login) {
+        self.login = Some(login);
     }
 
     pub fn set(&mut self, key: &str, value: &str) {
@@ -90,6 +135,13 @@ impl HadoopConf {
         self.values
             .keys()
             .filter_map(|key| Some((key.as_str(), self.get(key).ok()??)))
+    }
+
+    pub fn to_map(&self) -> BTreeMap<String, String> {
+        let properties = self.properties();
+        properties
+            .map(|(key, value)| (key.to_owned(), value))
+            .collect()
     }
 
     fn expand(&self, text: &str, depth: usize, budget: &mut usize) -> Option<String> {

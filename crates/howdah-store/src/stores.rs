@@ -6,11 +6,13 @@ use std::{
 };
 
 use howdah_core::{Error, Result, ResultExt};
+use howdah_sasl::Login;
 use parking_lot::Mutex;
 
 use crate::{
-    HadoopConf, Location, Store,
-    backends::{CloudStore, HdfsStore, LocalStore, namenode_authority},
+    ClusterSettings, Delegation, HadoopConf, Location, Store,
+    backends::{CloudStore, HdfsClient, HdfsStore, Identity, LocalStore, namenode_authority},
+    clusters::{conf_of, extra_confs},
 };
 
 /// Opens stores by URI and keeps one connection to each. Clones share them.
@@ -19,7 +21,14 @@ use crate::{
 #[derive(Clone, Debug, Default)]
 pub struct Stores {
     conf: Arc<OnceLock<Result<HadoopConf>>>,
+    /// Those of other clusters.
+    extra_confs: Arc<OnceLock<Result<Vec<HadoopConf>>>>,
+    /// A worker's, which stand in for all others.
+    given_confs: Arc<[HadoopConf]>,
+    login: Option<Login>,
+    fails_fast: bool,
     open: Arc<Mutex<HashMap<String, Arc<dyn Store>>>>,
+    clusters: Arc<Mutex<Vec<Arc<HdfsClient>>>>,
 }
 
 impl Stores {
@@ -31,8 +40,74 @@ impl Stores {
     pub fn with_conf(conf: HadoopConf) -> Self {
         Self {
             conf: Arc::new(OnceLock::from(Ok(conf))),
-            open: Arc::default(),
+            extra_confs: Arc::new(OnceLock::from(Ok(Vec::new()))),
+            ..Self::default()
         }
+    }
+
+    /// Reaches the coordinator's clusters as it does, whatever this machine's configuration says.
+    pub fn for_worker(settings: ClusterSettings) -> Self {
+        Self {
+            given_confs: settings.into_confs().into(),
+            ..Self::default()
+        }
+    }
+
+    /// The same stores over connections of their own, as someone else where they are secured.
+    #[must_use]
+    pub fn with_login(&self, login: Login) -> Self {
+        Self {
+            login: Some(login),
+            ..self.disconnected()
+        }
+    }
+
+    /// The same stores over connections of their own, which do not wait for a NameNode that is down.
+    #[must_use]
+    pub fn failing_fast(&self) -> Self {
+        Self {
+            fails_fast: true,
+            ..self.disconnected()
+        }
+    }
+
+    fn disconnected(&self) -> Self {
+        Self {
+            open: Arc::default(),
+            clusters: Arc::default(),
+            ..self.clone()
+        }
+    }
+
+    /// What [`for_worker`](Self::for_worker) needs for the clusters that are open. It has no secret.
+    pub fn cluster_settings(&self) -> ClusterSettings {
+        let mut settings = ClusterSettings::default();
+        for cluster in self.clusters.lock().iter() {
+            settings.add(&cluster.uri, &cluster.conf);
+        }
+        settings
+    }
+
+    /// Delegation tokens for the secured clusters that are open.
+    pub fn delegate(&self) -> Result<Delegation> {
+        let clusters = self.clusters.lock().clone();
+        Delegation::from_clusters(clusters)
+    }
+
+    /// A delegation token for the cluster of one place, if that is secured.
+    pub fn delegate_for(&self, place: &Location) -> Result<Delegation> {
+        Delegation::from_clusters(self.cluster_of(place).into_iter().collect())
+    }
+
+    /// Who we are at a place on HDFS, in words.
+    pub fn identity_at(&self, place: &Location) -> Option<String> {
+        Some(self.cluster_of(place)?.identity.to_string())
+    }
+
+    fn cluster_of(&self, place: &Location) -> Option<Arc<HdfsClient>> {
+        let clusters = self.clusters.lock();
+        let cluster = clusters.iter().find(|it| it.uri == place.store().uri());
+        cluster.cloned()
     }
 
     /// Serves the store's URI with that store: one of the caller's own, or a wrapped one.
@@ -45,6 +120,19 @@ impl Stores {
             .get_or_init(HadoopConf::from_env)
             .as_ref()
             .map_err(Error::clone)
+    }
+
+    /// The main configuration, then those of other clusters.
+    pub fn confs(&self) -> Result<impl Iterator<Item = &HadoopConf>> {
+        let extra = self.extra_confs.get_or_init(extra_confs).as_ref();
+        Ok(std::iter::once(self.conf()?).chain(extra.map_err(Error::clone)?))
+    }
+
+    fn conf_of(&self, authority: &str) -> Result<&HadoopConf> {
+        match conf_of(authority, self.given_confs.iter())? {
+            Some(given) => Ok(given),
+            None => conf_of(authority, self.confs()?)?.map_or_else(|| self.conf(), Ok),
+        }
     }
 
     /// Resolves a URI, or a plain path on the local disk.
@@ -85,7 +173,7 @@ impl Stores {
                 let home = if place.starts_with('/') {
                     String::new()
                 } else {
-                    home_folder()?
+                    self.home_folder(&format!("{scheme}://{authority}/"))?
                 };
                 self.resolve(&format!("{scheme}://{authority}{home}{place}"))
             }
@@ -104,10 +192,10 @@ impl Stores {
 
     fn store(&self, uri: &Uri<'_>) -> Result<Arc<dyn Store>> {
         if uri.scheme == "hdfs" {
-            let authority = namenode_authority(&self.authority_or_default(uri)?, self.conf()?)?;
-            return self.cached(format!("hdfs://{authority}"), |root| {
-                Ok(Arc::new(HdfsStore::connect(root, self.conf()?)?))
-            });
+            let authority = self.authority_or_default(uri)?;
+            let conf = self.conf_of(&authority)?;
+            let root = format!("hdfs://{}", namenode_authority(&authority, conf)?);
+            return self.cached(root, |root| self.connect_to_hdfs(root, conf.clone()));
         }
         self.cached(format!("{}://{}", uri.scheme, uri.authority), |_| {
             Ok(Arc::new(CloudStore::connect(
@@ -116,6 +204,30 @@ impl Stores {
                 self.conf()?,
             )?))
         })
+    }
+
+    fn connect_to_hdfs(&self, root: &str, mut conf: HadoopConf) -> Result<Arc<dyn Store>> {
+        if let Some(login) = &self.login {
+            conf.set_login(login.clone());
+        }
+        if self.fails_fast {
+            // Enough to try each NameNode of a service that has three.
+            conf.set("dfs.client.failover.max.attempts", "2");
+            conf.set("dfs.client.failover.sleep.max.millis", "100");
+        }
+        let client = Arc::new(HdfsClient::connect(root, conf)?);
+        self.clusters.lock().push(client.clone());
+        Ok(Arc::new(HdfsStore(client)))
+    }
+
+    fn home_folder(&self, file_system: &str) -> Result<String> {
+        // A mount table need not cover its own root.
+        let root = self.resolve(file_system).ok();
+        let cluster = root.and_then(|root| self.cluster_of(&root));
+        let user = cluster.map_or_else(|| Identity::Simple.user(), |it| it.identity.user());
+        let nameless =
+            || Error::usage("a relative path needs a user").remedy("Set HADOOP_USER_NAME");
+        Ok(format!("/user/{}/", user.ok_or_else(nameless)?))
     }
 
     fn cached(
@@ -150,8 +262,8 @@ impl Stores {
 
     /// A ViewFS path stands for a path on a real store, where a job's commit can then rename.
     fn through_mount_table(&self, uri: &Uri<'_>) -> Result<Location> {
-        let table = format!("fs.viewfs.mounttable.{}", self.authority_or_default(uri)?);
-        let conf = self.conf()?;
+        let name = self.authority_or_default(uri)?;
+        let (table, conf) = (format!("fs.viewfs.mounttable.{name}"), self.conf_of(&name)?);
         let path = uri.path.trim_end_matches('/');
         let prefix_ends = path
             .match_indices('/')
@@ -172,14 +284,6 @@ impl Stores {
         }
         Err(Error::usage(format!("no link in {table} covers this path")))
     }
-}
-
-fn home_folder() -> Result<String> {
-    ["HADOOP_USER_NAME", "USER", "LOGNAME"]
-        .iter()
-        .find_map(|name| std::env::var(name).ok())
-        .map(|user| format!("/user/{user}/"))
-        .ok_or_else(|| Error::usage("a relative path needs a user").remedy("Set HADOOP_USER_NAME"))
 }
 
 struct Uri<'a> {

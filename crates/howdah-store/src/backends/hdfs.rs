@@ -1,123 +1,65 @@
 //! HDFS, over its native protocol.
 
-use std::io::{self, Read};
+use std::{
+    io::{self, Read},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use futures::{StreamExt, TryStreamExt};
-use hdfs_native::{Client, ClientBuilder, HdfsError, acl::AclEntry, client::FileStatus};
-use howdah_core::{Error, Kind, Result};
+use hdfs_native::{Client, HdfsError, acl::AclEntry, client::FileStatus};
+use howdah_core::{Error, Result};
 use jiff::Timestamp;
-use tokio::runtime::Handle;
 
-use super::{
-    blocking::{StreamReader, runtime},
-    hdfs_writer::HdfsWriter,
-};
+use super::{blocking::StreamReader, hdfs_client::HdfsClient, hdfs_writer::HdfsWriter};
 use crate::{
-    Access, HadoopConf, Ownership, Permissions,
+    Access, Ownership, Permissions,
     store::{Capabilities, Entry, FileWriter, Overwrite, Store, probe_move, split},
 };
 
-const DEFAULT_PORT: u16 = 8020;
 /// A flag above the mode in a file's status.
 const HAS_ACL: u16 = 1 << 12;
 
-/// What to connect to for a URI's authority: a nameservice as it is, a bare host with its port.
-pub(crate) fn namenode_authority(authority: &str, conf: &HadoopConf) -> Result<String> {
-    if authority.contains(':')
-        || conf
-            .get(&format!("dfs.ha.namenodes.{authority}"))?
-            .is_some()
-    {
-        return Ok(authority.to_owned());
-    }
-    let address = |uri: String| {
-        uri.trim_start_matches("hdfs://")
-            .trim_end_matches('/')
-            .to_owned()
-    };
-    let federated = conf
-        .get(&format!("dfs.namenode.rpc-address.{authority}"))?
-        .map(address);
-    let default = conf
-        .default_fs()?
-        .map(address)
-        .filter(|default| default.starts_with(&format!("{authority}:")));
-    Ok(federated
-        .or(default)
-        .unwrap_or_else(|| format!("{authority}:{DEFAULT_PORT}")))
-}
-
 #[derive(Debug)]
-pub(crate) struct HdfsStore {
-    uri: String,
-    client: Client,
-    runtime: &'static Handle,
-    /// `fs.trash.interval` is on in this machine's configuration.
-    expects_trash: bool,
-}
+pub(crate) struct HdfsStore(pub Arc<HdfsClient>);
 
 impl HdfsStore {
-    pub(crate) fn connect(uri: &str, conf: &HadoopConf) -> Result<Self> {
-        let runtime = runtime()?;
-        // Hadoop accepts a scheme in front of these addresses, and the client does not.
-        let properties =
-            conf.properties()
-                .map(|(key, value)| match value.strip_prefix("hdfs://") {
-                    Some(address) if key.starts_with("dfs.namenode.rpc-address") => {
-                        (key, address.to_owned())
-                    }
-                    _ => (key, value),
-                });
-        let _inside = runtime.enter();
-        let client = ClientBuilder::new()
-            .with_url(uri)
-            // Keeps the client from reading the files again, without includes or variables.
-            .with_config_dir("/dev/null")
-            .with_config(properties)
-            .with_io_runtime(runtime.clone())
-            .build()
-            .map_err(|error| describe(error).with_kind(Kind::Usage))?;
-        Ok(Self {
-            uri: uri.to_owned(),
-            client,
-            runtime,
-            expects_trash: conf
-                .get("fs.trash.interval")?
-                .is_some_and(|minutes| minutes.trim().parse() != Ok(0.0)),
-        })
+    fn call<T>(&self, call: impl AsyncFn(&Client) -> hdfs_native::Result<T>) -> Result<T> {
+        self.0.call(call)
     }
 
-    fn call<T>(&self, call: impl Future<Output = hdfs_native::Result<T>>) -> Result<T> {
-        self.runtime.block_on(call).map_err(describe)
-    }
-
-    fn unless_missing<T>(
-        &self,
-        call: impl Future<Output = hdfs_native::Result<T>>,
-    ) -> Result<Option<T>> {
-        match self.runtime.block_on(call) {
+    fn unless_missing<T>(&self, outcome: hdfs_native::Result<T>) -> Result<Option<T>> {
+        match outcome {
             Err(HdfsError::FileNotFound(_)) => Ok(None),
-            result => result.map(Some).map_err(describe),
+            result => result.map(Some).map_err(|error| self.0.describe(error)),
         }
     }
 
     fn set_acl(&self, path: &str, acl: &[AclEntry]) -> Result<()> {
         if acl.is_empty() {
             // The file may have inherited one from its folder.
-            return match self.runtime.block_on(self.client.remove_acl(path)) {
+            return match self.0.try_call(async |hdfs| hdfs.remove_acl(path).await) {
                 Err(error) if acls_are_off(&error) => Ok(()),
-                removed => removed.map_err(describe),
+                removed => removed.map_err(|error| self.0.describe(error)),
             };
         }
         // A full ACL must name these two; the mode that is set next gives their real rights.
         let base = ["user", "other"].map(|class| AclEntry::new(class, "access", "---", None));
-        self.call(self.client.set_acl(path, [acl, &base].concat()))
+        self.call(async |hdfs| hdfs.set_acl(path, [acl, &base].concat()).await)
+    }
+
+    /// `fs.trash.interval` is on in this machine's configuration.
+    fn expects_trash(&self) -> Result<bool> {
+        let minutes = self.0.conf.get("fs.trash.interval")?;
+        Ok(minutes.is_some_and(|minutes| minutes.parse() != Ok(0.0)))
     }
 }
 
 impl Store for HdfsStore {
     fn uri(&self) -> &str {
-        &self.uri
+        &self.0.uri
     }
 
     fn capabilities(&self) -> Capabilities {
@@ -130,17 +72,20 @@ impl Store for HdfsStore {
     }
 
     fn stat(&self, path: &str) -> Result<Option<Entry>> {
-        match self.runtime.block_on(self.client.get_file_info(path)) {
+        match self.0.try_call(async |hdfs| hdfs.get_file_info(path).await) {
             // HDFS answers so for a path below a file.
             Err(HdfsError::PermissionDenied(message)) if message.contains("is not a directory") => {
                 Ok(None)
             }
-            found => self.unless_missing(async { found })?.map(entry).transpose(),
+            found => self.unless_missing(found)?.map(entry).transpose(),
         }
     }
 
     fn list(&self, path: &str) -> Result<Option<Vec<Entry>>> {
-        let Some(children) = self.unless_missing(self.client.list_status(path, false))? else {
+        let listed = self
+            .0
+            .try_call(async |hdfs| hdfs.list_status(path, false).await);
+        let Some(children) = self.unless_missing(listed)? else {
             return Ok(None);
         };
         if children.iter().any(|child| child.path == path) {
@@ -154,35 +99,45 @@ impl Store for HdfsStore {
     }
 
     fn read(&self, path: &str, offset: u64, length: Option<u64>) -> Result<Box<dyn Read + Send>> {
-        let file = self.call(self.client.read(path))?;
+        let file = self.call(async |hdfs| hdfs.read(path).await)?;
         let size = file.file_length() as u64;
         let offset = offset.min(size);
         let length = length.unwrap_or(u64::MAX).min(size - offset);
         if length == 0 {
             return Ok(Box::new(io::empty()));
         }
-        let _inside = self.runtime.enter();
+        let (client, runtime) = (self.0.clone(), self.0.runtime);
+        let _inside = runtime.enter();
         let chunks = file
             .read_range_stream(offset as usize, length as usize)
-            .map_err(describe)
+            .map_err(move |error| client.describe(error))
             .boxed();
-        Ok(Box::new(StreamReader::new(self.runtime, chunks, length)))
+        Ok(Box::new(StreamReader::new(runtime, chunks, length)))
     }
 
     fn create(&self, path: &str) -> Result<Box<dyn FileWriter>> {
-        Ok(Box::new(HdfsWriter::create(
-            self.runtime,
-            &self.client,
-            path,
-        )?))
+        Ok(Box::new(HdfsWriter::create(&self.0, path)?))
     }
 
     fn rename(&self, from: &str, to: &str, overwrite: Overwrite) -> Result<()> {
-        self.call(self.client.rename(from, to, overwrite == Overwrite::Yes))
+        let is_repeat = AtomicBool::new(false);
+        self.call(async |hdfs| {
+            let is_repeat = is_repeat.swap(true, Relaxed);
+            match hdfs.rename(from, to, overwrite == Overwrite::Yes).await {
+                // The attempt whose answer was lost has moved it.
+                Err(HdfsError::FileNotFound(cause)) if is_repeat => {
+                    match hdfs.get_file_info(from).await {
+                        Err(HdfsError::FileNotFound(_)) => hdfs.get_file_info(to).await.map(drop),
+                        found => found.and(Err(HdfsError::FileNotFound(cause))),
+                    }
+                }
+                renamed => renamed,
+            }
+        })
     }
 
     fn close_abandoned(&self, path: &str) -> Result<()> {
-        match self.call(self.client.recover_lease(path))? {
+        match self.call(async |hdfs| hdfs.recover_lease(path).await)? {
             true => Ok(()),
             false => Err(Error::retryable("HDFS is still closing this file")),
         }
@@ -193,52 +148,57 @@ impl Store for HdfsStore {
     }
 
     fn delete(&self, path: &str) -> Result<()> {
-        self.call(self.client.delete(path, false)).map(drop)
+        self.call(async |hdfs| hdfs.delete(path, false).await)
+            .map(drop)
     }
 
     fn delete_empty_folder(&self, path: &str) -> Result<()> {
         if !self.stat(path)?.is_some_and(|entry| entry.is_folder) {
             return Ok(());
         }
-        match self.runtime.block_on(self.client.delete(path, false)) {
+        match self.0.try_call(async |hdfs| hdfs.delete(path, false).await) {
             Err(HdfsError::RPCError(class, _))
                 if class.ends_with("PathIsNotEmptyDirectoryException") =>
             {
                 Ok(())
             }
-            deleted => deleted.map(drop).map_err(describe),
+            deleted => deleted.map(drop).map_err(|error| self.0.describe(error)),
         }
     }
 
     fn delete_tree(&self, path: &str) -> Result<()> {
-        self.call(self.client.delete(path, true)).map(drop)
+        self.call(async |hdfs| hdfs.delete(path, true).await)
+            .map(drop)
     }
 
     fn move_to_trash(&self, path: &str) -> Result<Option<String>> {
-        match self.runtime.block_on(self.client.trash(path)) {
+        let expects_trash = self.expects_trash()?;
+        match self.0.runtime.block_on(self.0.inner.trash(path)) {
             // Hadoop's client would use the trash on its own say, and the library cannot.
-            Err(HdfsError::TrashNotEnabled) if self.expects_trash => Err(Error::failed(
+            Err(HdfsError::TrashNotEnabled) if expects_trash => Err(Error::failed(
                 "fs.trash.interval is set here, but the NameNode has no trash",
             )
             .remedy("Set it there too, or give -skipTrash")),
             Err(HdfsError::TrashNotEnabled) => Ok(None),
-            moved => moved.map_err(describe),
+            moved => moved.map_err(|error| self.0.describe(error)),
         }
     }
 
     fn make_folder(&self, path: &str) -> Result<()> {
-        self.call(self.client.mkdirs(path, 0o777, true))
+        self.call(async |hdfs| hdfs.mkdirs(path, 0o777, true).await)
     }
 
     fn access(&self, path: &str) -> Result<Option<Access>> {
-        let (mode, user, group, acl) = match self.runtime.block_on(self.client.get_acl_status(path))
+        let (mode, user, group, acl) = match self
+            .0
+            .try_call(async |hdfs| hdfs.get_acl_status(path).await)
         {
             Err(error) if acls_are_off(&error) => {
-                let status = self.call(self.client.get_file_info(path))?;
+                let status = self.call(async |hdfs| hdfs.get_file_info(path).await)?;
                 (status.permission, status.owner, status.group, Vec::new())
             }
             status => {
-                let status = status.map_err(describe)?;
+                let status = status.map_err(|error| self.0.describe(error))?;
                 (
                     status.permission,
                     status.owner,
@@ -261,19 +221,19 @@ impl Store for HdfsStore {
         if let Ownership::Hdfs { user, group, acl } = &access.ownership
             && present.is_none_or(|present| present.ownership != access.ownership)
         {
-            self.call(self.client.set_owner(path, Some(user), Some(group)))
-                .or_else(|_| self.call(self.client.set_owner(path, None, Some(group))))?;
+            self.call(async |hdfs| hdfs.set_owner(path, Some(user), Some(group)).await)
+                .or_else(|_| {
+                    self.call(async |hdfs| hdfs.set_owner(path, None, Some(group)).await)
+                })?;
             self.set_acl(path, acl)?;
         }
-        self.call(self.client.set_permission(path, access.mode & 0o1777))
+        self.call(async |hdfs| hdfs.set_permission(path, access.mode & 0o1777).await)
     }
 
     fn set_modified(&self, path: &str, time: Timestamp) -> Result<()> {
         // The access time is a signed number, in which -1 means "leave it".
-        self.call(
-            self.client
-                .set_times(path, time.as_millisecond().max(0) as u64, u64::MAX),
-        )
+        let time = time.as_millisecond().max(0) as u64;
+        self.call(async |hdfs| hdfs.set_times(path, time, u64::MAX).await)
     }
 }
 
@@ -303,41 +263,4 @@ fn mode_bits(permission: u16) -> u32 {
 
 fn acls_are_off(error: &HdfsError) -> bool {
     matches!(error, HdfsError::RPCError(class, message) if class.ends_with("AclException") && message.contains("disabled"))
-}
-
-pub(super) fn describe(error: HdfsError) -> Error {
-    // The NameNode appends its Java stack trace, which helps nobody at this end.
-    let first_line = |text: &str| text.lines().next().unwrap_or_default().to_owned();
-    let message = first_line(&error.to_string());
-    match error {
-        HdfsError::IOError(_) => {
-            Error::retryable(message).remedy("Check the address, and that the cluster is up")
-        }
-        HdfsError::DataTransferError(_)
-        | HdfsError::BlocksNotFound(_)
-        | HdfsError::OperationFailed(_) => Error::retryable(message),
-        HdfsError::RPCError(class, text) => {
-            let passing = [
-                "SafeModeException",
-                "StandbyException",
-                "RetriableException",
-            ];
-            let kind = if passing.iter().any(|name| class.ends_with(name)) {
-                Kind::Retryable
-            } else {
-                Kind::Failed
-            };
-            Error::new(
-                kind,
-                format!(
-                    "{} ({})",
-                    first_line(&text),
-                    class.rsplit('.').next().unwrap_or_default()
-                ),
-            )
-        }
-        HdfsError::PermissionDenied(text) => Error::failed(first_line(&text)),
-        HdfsError::ChecksumError => Error::bad_data(message),
-        _ => Error::failed(message),
-    }
 }

@@ -12,6 +12,7 @@ use std::time::Duration;
 use codec::Codec;
 use format::{Format, Serializer};
 use howdah_core::Result;
+use howdah_store::Login;
 use naming::Naming;
 use sink::{FileSink, Layout, Rolling};
 
@@ -29,7 +30,7 @@ pub(super) fn hdfs(sink: &Settings) -> Result<Box<dyn Sink>> {
         "txnEventMax",
         "useRawLocalFileSystem",
     ]);
-    check_identity(settings);
+    let login = login(settings);
     let format = hdfs_format(sink, settings);
     let name_part = |key, default: &str| {
         let part = settings.text_or(key, default);
@@ -74,9 +75,8 @@ pub(super) fn hdfs(sink: &Settings) -> Result<Box<dyn Sink>> {
     };
     let batch_size = settings.batch_size("batchSize", 100);
     let max_open = settings.number_in("maxOpenFiles", 5000, 1..=1 << 20);
-    Ok(Box::new(FileSink::new(
-        layout, format, rolling, batch_size, max_open,
-    )))
+    let sink = FileSink::new(layout, format, rolling, batch_size, max_open);
+    Ok(Box::new(sink.with_login(login)))
 }
 
 fn hdfs_format(sink: &Settings, settings: &Settings) -> Format {
@@ -110,22 +110,27 @@ fn hdfs_format(sink: &Settings, settings: &Settings) -> Format {
     }
 }
 
-/// The HDFS client takes its identity from the environment, which must agree with these keys.
-fn check_identity(settings: &Settings) {
-    settings.ignore(&["kerberosPrincipal"]);
-    for (key, variable) in [
-        ("kerberosKeytab", "KRB5_CLIENT_KTNAME"),
-        ("proxyUser", "HADOOP_PROXY_USER"),
-    ] {
-        let given = settings.global("", variable);
-        let given = given.as_deref().map(|it| it.trim_start_matches("FILE:"));
-        if let Some(wanted) = settings.text(key).filter(|it| given != Some(it)) {
-            settings.reject(
-                key,
-                format_args!("an agent has one identity. Start it with {variable}={wanted}"),
-            );
-        }
+/// The sink's own login, if it has one.
+fn login(settings: &Settings) -> Option<Login> {
+    // The HDFS client takes the user to impersonate from the environment.
+    let given = settings.global("", "HADOOP_PROXY_USER");
+    if let Some(wanted) = settings
+        .text("proxyUser")
+        .filter(|it| given.as_deref() != Some(it))
+    {
+        settings.reject(
+            "proxyUser",
+            format_args!(
+                "an agent impersonates one user. Start it with HADOOP_PROXY_USER={wanted}"
+            ),
+        );
     }
+    let (principal, keytab) = (
+        settings.text("kerberosPrincipal"),
+        settings.text("kerberosKeytab"),
+    );
+    (principal.is_some() || keytab.is_some())
+        .then(|| Login::new(principal.as_deref(), keytab.as_deref(), None))
 }
 
 pub(super) fn file_roll(sink: &Settings) -> Result<Box<dyn Sink>> {

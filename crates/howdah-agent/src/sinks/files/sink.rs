@@ -9,8 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 
-use howdah_core::{Error, Result, try_parallel_map};
-use howdah_store::Location;
+use howdah_core::{Error, Kind, Result, try_parallel_map};
+use howdah_store::{Location, Login, Stores};
 
 use super::{
     format::Format,
@@ -58,6 +58,9 @@ pub(super) struct FileSink {
     rolling: Rolling,
     batch_size: usize,
     max_open: usize,
+    login: Option<Login>,
+    /// The agent's, or with a login the sink's own.
+    stores: Option<Stores>,
     /// Set once the files of earlier runs and failures have been dealt with.
     root: Option<Location>,
     open: HashMap<String, Output>,
@@ -81,6 +84,8 @@ impl FileSink {
             rolling,
             batch_size,
             max_open,
+            login: None,
+            stores: None,
             root: None,
             open: HashMap::new(),
             closing: Vec::new(),
@@ -89,10 +94,23 @@ impl FileSink {
         }
     }
 
-    fn resolve_root(&self, context: &Context) -> Result<Location> {
+    pub fn with_login(self, login: Option<Login>) -> Self {
+        Self { login, ..self }
+    }
+
+    fn stores(&mut self, context: &Context) -> Stores {
+        let own = || match self.login.clone() {
+            Some(login) => context.stores.with_login(login),
+            None => context.stores.clone(),
+        };
+        self.stores.get_or_insert_with(own).clone()
+    }
+
+    fn resolve_root(&mut self, context: &Context) -> Result<Location> {
+        let stores = self.stores(context);
         match self.layout.on_default_fs {
-            true => context.stores.resolve_on_default_fs(&self.layout.root),
-            false => context.stores.resolve(&self.layout.root),
+            true => stores.resolve_on_default_fs(&self.layout.root),
+            false => stores.resolve(&self.layout.root),
         }
     }
 
@@ -105,7 +123,8 @@ impl FileSink {
     ) -> Result<T> {
         let root = match self.root.take() {
             Some(root) => root,
-            None => recover(context, reader).and_then(|()| self.resolve_root(context))?,
+            None => recover(&self.stores(context), context, reader)
+                .and_then(|()| self.resolve_root(context))?,
         };
         let outcome = work(self, &root);
         if outcome.is_ok() {
@@ -246,7 +265,11 @@ impl FileSink {
 
 impl Sink for FileSink {
     fn start(&mut self, context: &Context, _: &Reader) -> Result<()> {
-        self.resolve_root(context).map(drop)
+        match self.resolve_root(context) {
+            // While the KDC is away, the channel keeps the events.
+            Err(error) if error.kind() == Kind::Retryable => Ok(()),
+            resolved => resolved.map(drop),
+        }
     }
 
     fn guarantee(&self, durable_channel: bool) -> String {
@@ -283,7 +306,7 @@ fn commit(reader: &Reader, acks: Vec<Span>, state: Vec<(String, Option<String>)>
     reader.commit(Commit { acks, state })
 }
 
-fn recover(context: &Context, reader: &Reader) -> Result<()> {
+fn recover(stores: &Stores, context: &Context, reader: &Reader) -> Result<()> {
     let mut first_failure = Ok(());
     for (key, promise) in reader.state() {
         let Some(uri) = key.strip_prefix(KEY_PREFIX) else {
@@ -291,8 +314,7 @@ fn recover(context: &Context, reader: &Reader) -> Result<()> {
         };
         let promise = serde_json::from_str(&promise).map_err(Error::bad_data)?;
         // HDFS takes seconds to close an abandoned file, so every file is asked for in one round.
-        match context
-            .stores
+        match stores
             .resolve(uri)
             .and_then(|place| salvage(&place, &promise, context))
         {
