@@ -260,6 +260,57 @@ def test_a_killed_load_keeps_its_files_and_is_finished_by_the_next(hbase, howdah
     assert table not in staged(hbase)
 
 
+def test_a_file_that_is_replaced_during_the_load_is_not_retired(hbase, howdah, generate, table):
+    hbase.create(table, {"cf": {}})
+    folder, later = generate(), generate({"hbase.put.timestamp": TIME + 1})
+    [name], [other] = visible(hbase, folder), visible(hbase, later)
+    with hbase.holding("commit"):
+        loader = start_load(howdah, hbase, folder, table)
+        hbase.do("await", table)
+        hbase.hdfs.write(f"{folder}/{name}", hbase.hdfs.read(f"{later}/{other}"))
+    result = json.loads(loader.communicate()[0])
+    assert result["exit_code"] == 6
+    assert "was replaced" in result["error"]["message"]
+    assert load(howdah, hbase, folder, table)["files"] == 1
+    assert {cell[3] for cell in hbase.cells(table)} == {TIME + 1}
+
+
+def test_the_rest_of_an_unfinished_load_goes_only_to_its_own_table(hbase, howdah, generate, table):
+    hbase.create(table, {"cf": {}}, [b"k100"])
+    folder = generate({"hfile.split.keys": "k100"})
+    # The servers cannot read this codec's framing, so the second region refuses its files.
+    unreadable = generate({"hfile.split.keys": "k100", "hfile.compression": "zstd"})
+    [path] = [
+        each["path"]
+        for each in hfile(howdah, hbase, "inspect", unreadable)
+        if each["summary"]["first_key"].startswith("k100")
+    ]
+    hbase.hdfs.write(f"{folder}/cf/zz", hbase.hdfs.read(path))
+    load(howdah, hbase, folder, table, code=6)
+    error = load(howdah, hbase, folder, f"{table}b", code=2)
+    assert f"an unfinished load into {table} left" in error["message"]
+    assert not hbase.do("exists", f"{table}b")
+    hbase.hdfs.shell("-rm", f"{folder}/cf/zz")
+    assert load(howdah, hbase, folder, table)["files"] == 1
+    assert hbase.cells(table) == CELLS
+
+
+def test_hbases_own_files_are_not_taken_from_it(hbase, howdah, table):
+    hbase.create(table, {"cf": {}})
+    hbase.put(table, CELLS)
+    hbase.do("flush", table)
+    region = hbase.do("files", table)[0].rsplit("/", 2)[0]
+    assert "load the copy" in load(howdah, hbase, region, f"{table}b", code=2)["remedy"]
+    assert not hbase.hdfs.exists(f"{region}/_howdah")
+
+
+def test_cells_that_a_ttl_will_drop_are_noted(hbase, howdah, generate, table):
+    hbase.create(table, {"cf": {"TTL": "3600"}})
+    [note] = howdah.json("hbase", "load", generate(), table, env=hbase.env)["notes"]
+    assert "older than the family's TTL of 3600 seconds" in note
+    assert hbase.cells(table) == []
+
+
 def test_nothing_is_loaded_until_every_check_has_passed(hbase, howdah, generate, table):
     hbase.create(table, {"cf": {}})
     folder = generate({"hfile.split.keys": "k100", "hfile.block.size": "100"})
@@ -276,6 +327,8 @@ def test_nothing_is_loaded_until_every_check_has_passed(hbase, howdah, generate,
     assert "cut short" in refusal("cf/notes.txt", b"hello", 3)
     assert "its cells are of `cf`" in refusal("other/moved", sound, 3)
     assert "not in a family's folder" in refusal("stray", sound, 2)
+    assert "holds the folder `deeper`" in refusal("cf/deeper/file", sound, 2)
+    hbase.hdfs.shell("-rmdir", f"{folder}/cf/deeper")
     assert (
         load(howdah, hbase, generate(family="cg"), table, code=2)["remedy"] == "Did you mean `cf`?"
     )

@@ -9,7 +9,7 @@ use prost::Message;
 use super::{Cluster, Table, table::new_schema};
 use crate::{
     Mapping, TableName,
-    rpc::{proto, remote_error},
+    rpc::{ACCESS_DENIED, proto, remote_error},
 };
 
 /// As long as HBase's own client waits.
@@ -44,7 +44,11 @@ impl Cluster {
 
     /// Checks the table behind an external Hive table.
     pub fn attach(&self, name: &TableName, mapping: &Mapping) -> Result<()> {
-        let table = self.existing_table(name)?;
+        let table = match self.existing_table(name) {
+            // Describing takes more than READ. For a mere reader, the scan finds a wrong family.
+            Err(error) if error.message().contains(ACCESS_DENIED) => return Ok(()),
+            table => table?,
+        };
         mapping
             .families()
             .iter()
@@ -98,6 +102,11 @@ impl Cluster {
     /// A table that can be read and loaded.
     pub(crate) fn enabled_table(&self, name: &TableName) -> Result<Table> {
         let table = self.existing_table(name)?;
+        self.check_enabled(name).map(|()| table)
+    }
+
+    /// Unlike describing a table, this takes no permission.
+    pub(super) fn check_enabled(&self, name: &TableName) -> Result<()> {
         // A table that is still being created comes online in a moment.
         self.retry().run(|| match self.state(name)? {
             ENABLED => Ok(()),
@@ -106,8 +115,7 @@ impl Cluster {
             ))),
             _ => Err(Error::usage(format!("the HBase table {name} is disabled"))
                 .remedy(format!("Run `enable '{name}'` in HBase's shell"))),
-        })?;
-        Ok(table)
+        })
     }
 
     fn existing_table(&self, name: &TableName) -> Result<Table> {

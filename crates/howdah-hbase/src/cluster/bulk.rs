@@ -3,17 +3,26 @@
 use std::time::Duration;
 
 use howdah_core::Result;
+use howdah_store::{Delegation, Location, Stores};
 
 use super::{Cluster, Region};
 use crate::{
     TableName,
-    rpc::{Service, proto},
+    rpc::{Identity, Service, proto},
 };
 
 /// The slowest copy, in bytes a second, that a server is given the time for.
 const SLOWEST_COPY: u64 = 2_000_000;
 
 impl Cluster {
+    /// Lets the servers read `files` in our name. A server that has not proved who it is gets nothing.
+    pub(crate) fn delegation(&self, stores: &Stores, files: &Location) -> Result<Delegation> {
+        match self.0.config.identity {
+            Identity::Simple(_) => Ok(Delegation::default()),
+            Identity::Kerberos(_) => stores.delegate_for(files),
+        }
+    }
+
     /// Checks the user's permission, and returns a token: the path of a new staging folder.
     pub(crate) fn prepare_load(&self, table: &TableName, region: &Region) -> Result<String> {
         let request = proto::PrepareLoad {
@@ -37,14 +46,24 @@ impl Cluster {
         &self,
         region: &Region,
         token: &str,
+        delegation: &Delegation,
         files: Vec<proto::FamilyPath>,
         bytes: u64,
     ) -> Result<bool> {
+        let file_system_token = delegation
+            .tokens()
+            .next()
+            .map(|token| proto::FileSystemToken {
+                identifier: token.identifier().to_vec(),
+                password: token.password().to_vec(),
+                kind: token.kind().to_owned(),
+                service: token.service().to_owned(),
+            });
         let request = proto::LoadRequest {
             region: region.specifier(),
             files,
             assign_sequence: true,
-            file_system_token: proto::Empty {},
+            file_system_token: file_system_token.unwrap_or_default(),
             token: token.to_owned(),
             copy: true,
         };

@@ -2,9 +2,10 @@
 
 use howdah_core::{Error, Result, ResultExt};
 use howdah_hfile::Input;
+use howdah_sasl::first_answer;
 use prost::Message;
 
-use super::{Cluster, config::Discovery};
+use super::{Cluster, config::Discovery, zookeeper::ZooKeeper};
 use crate::rpc::{Service, proto};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -20,17 +21,14 @@ impl Cluster {
             return Ok(address.clone());
         }
         let server = match &self.0.config.discovery {
-            Discovery::ZooKeeper { quorum, parent } => self
-                .ask_zookeeper(quorum, parent, role)
-                .context(format_args!("ZooKeeper at {quorum}"))?,
+            Discovery::ZooKeeper { servers, parent } => first_answer(servers, |server| {
+                self.ask_zookeeper(server, parent, role)
+                    .context(format_args!("ZooKeeper at {server}"))
+            }),
             Discovery::Registry(servers) => {
-                let mut answer = Err(Error::usage("no registry server is listed"));
-                for server in servers {
-                    answer = answer.or_else(|_| self.ask_registry(server, role));
-                }
-                answer?
+                first_answer(servers, |server| self.ask_registry(server, role))
             }
-        };
+        }?;
         let address = match (server, role) {
             (Some(server), _) => format!("{}:{}", server.host, server.port),
             (None, Role::Master) => return Err(Error::retryable("HBase has no active master")),
@@ -69,50 +67,25 @@ impl Cluster {
 
     fn ask_zookeeper(
         &self,
-        quorum: &str,
+        address: &str,
         parent: &str,
         role: Role,
     ) -> Result<Option<proto::Server>> {
-        use zookeeper_client::{Client, Error as ZooKeeperError};
-
-        let parent = parent.trim_end_matches('/');
+        let config = &self.0.config;
+        let mut zookeeper = ZooKeeper::connect(address, config.timeout)?;
+        if let Some(login) = &config.zookeeper_login {
+            zookeeper.log_in(login, &config.zookeeper_principal)?;
+        }
         let path = match role {
             Role::Master => format!("{parent}/master"),
             Role::Meta => format!("{parent}/meta-region-server"),
         };
-        let failed = |error| match error {
-            ZooKeeperError::BadArguments(_) | ZooKeeperError::NoAuth => Error::usage(error),
-            _ => Error::retryable(error).remedy("Check hbase.zookeeper.quorum, and that it is up"),
-        };
-        let read = async {
-            let connector = Client::connector().with_fail_eagerly();
-            let client = connector.connect(quorum).await.map_err(failed)?;
-            match client.get_data(&path).await {
-                Ok((data, _)) => Ok(Some(data)),
-                Err(ZooKeeperError::NoNode) if parent.is_empty() => Ok(None),
-                Err(ZooKeeperError::NoNode) => match client
-                    .check_stat(parent)
-                    .await
-                    .map_err(failed)?
-                {
-                    Some(_) => Ok(None),
-                    None => Err(
-                        Error::usage(format!("there is no HBase under {parent}")).remedy(
-                            "Set zookeeper.znode.parent, which is often /hbase or /hbase-unsecure",
-                        ),
-                    ),
-                },
-                Err(error) => Err(failed(error)),
-            }
-        };
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .build()?;
-        let data =
-            runtime.block_on(async { tokio::time::timeout(self.0.config.timeout, read).await });
-        match data.map_err(|_| Error::retryable("it did not answer in time"))?? {
+        match zookeeper.read(&path)? {
             Some(data) => server_in_znode(&data).context(path),
-            None => Ok(None),
+            None if parent.is_empty() || zookeeper.exists(parent)? => Ok(None),
+            None => Err(Error::usage(format!("there is no HBase under {parent}")).remedy(
+                "Set zookeeper.znode.parent, which is often /hbase, /hbase-secure or /hbase-unsecure",
+            )),
         }
     }
 }

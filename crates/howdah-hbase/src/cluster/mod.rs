@@ -2,12 +2,14 @@
 
 mod admin;
 mod bulk;
+mod checks;
 mod config;
 mod discovery;
 mod regions;
 mod scan;
 mod scanner;
 mod table;
+mod zookeeper;
 
 use std::{collections::HashMap, fmt, sync::Arc, time::Duration};
 
@@ -55,8 +57,9 @@ impl Cluster {
         }))
     }
 
-    pub(crate) fn user(&self) -> &str {
-        &self.0.config.user
+    /// The name that we have on HBase and, as far as we can know, on its HDFS.
+    pub(crate) fn user(&self) -> Result<String> {
+        self.0.config.identity.user()
     }
 
     pub(crate) fn retry(&self) -> Retry {
@@ -65,7 +68,11 @@ impl Cluster {
 
     /// Where the files of an INSERT wait to be loaded.
     pub(crate) fn work_folder(&self, stores: &Stores, table: &TableName) -> Result<Location> {
-        let folder = stores.resolve_on_default_fs(&self.0.config.work_folder);
+        let folder = match &self.0.config.work_folder {
+            Some(folder) => folder.clone(),
+            None => format!("/user/{}/hbase-staging", self.user()?),
+        };
+        let folder = stores.resolve_on_default_fs(&folder);
         let folder = folder.context("hbase.fs.tmp.dir")?.join("howdah");
         Ok(folder.join(&table.namespace).join(&table.qualifier))
     }
@@ -95,7 +102,9 @@ impl Cluster {
             .rposition(|kept| kept.0 == address && kept.1 == service);
         let kept = kept.map(|at| idle.remove(at).2);
         drop(idle);
-        let connection = kept.map_or_else(|| Connection::open(address, service, self.user()), Ok);
+        let config = &self.0.config;
+        let open = || Connection::open(address, service, &config.identity, config.timeout);
+        let connection = kept.map_or_else(open, Ok);
         let answer = connection.and_then(|mut connection| {
             let answer = connection.call(method, request, timeout)?;
             let mut idle = self.0.idle.lock();

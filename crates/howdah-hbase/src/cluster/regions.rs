@@ -10,7 +10,7 @@ use crate::{TableName, rpc::proto, sort::KeyRange};
 pub(crate) struct Region {
     pub name: Vec<u8>,
     pub keys: KeyRange,
-    /// `None` until it has been opened.
+    /// `None` while it is opening or closing.
     pub server: Option<String>,
 }
 
@@ -58,7 +58,7 @@ impl Cluster {
         let scan = proto::Scan {
             columns: vec![proto::Column {
                 family: b"info".to_vec(),
-                qualifiers: vec![b"regioninfo".to_vec(), b"server".to_vec()],
+                qualifiers: ["regioninfo", "server", "state"].map(Vec::from).into(),
             }],
             start: format!("{table},,").into(),
             // A space sorts before any letter that a longer table name could go on with.
@@ -97,12 +97,16 @@ fn serving_region(cells: &[proto::Cell]) -> Option<Region> {
         Some(&cell.value[..]).filter(|value| !value.is_empty())
     };
     let info = proto::RegionInfo::decode(value(b"regioninfo")?.strip_prefix(b"PBUF")?).ok()?;
+    // A region that is closing refuses a load just as it refuses a bad file, so it is not asked.
+    let is_open =
+        value(b"state").is_none_or(|state| matches!(state, b"OPEN" | b"SPLITTING" | b"MERGING"));
+    let server = value(b"server").filter(|_| is_open);
     (!info.split && !info.offline && info.replica == 0).then(|| Region {
         name: cells[0].row.clone(),
         keys: KeyRange {
             start: info.start,
             end: info.end,
         },
-        server: value(b"server").map(|address| String::from_utf8_lossy(address).into_owned()),
+        server: server.map(|address| String::from_utf8_lossy(address).into_owned()),
     })
 }

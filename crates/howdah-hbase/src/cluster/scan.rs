@@ -26,16 +26,17 @@ impl Cluster {
         projection: Option<&[usize]>,
         limit: Option<u64>,
     ) -> Result<Scan> {
-        let table = self.enabled_table(name)?;
+        self.attach(name, mapping)?;
+        self.check_enabled(name)?;
         let columns = mapping.families().iter().map(|family| {
             let qualifiers = mapping.qualifiers(family).unwrap_or_default();
-            Ok(proto::Column {
-                family: table.family(family)?.name.clone().into(),
+            proto::Column {
+                family: family.clone().into(),
                 qualifiers: qualifiers.into_iter().map(Vec::from).collect(),
-            })
+            }
         });
         let scan = proto::Scan {
-            columns: columns.collect::<Result<_>>()?,
+            columns: columns.collect(),
             include_start: true,
             ..proto::Scan::default()
         };
@@ -49,6 +50,13 @@ impl Cluster {
 }
 
 impl Scan {
+    /// Keeps to the keys from `start` up to but not including `stop`. An empty one is no bound.
+    #[must_use]
+    pub fn within(mut self, start: &[u8], stop: &[u8]) -> Self {
+        self.scanner.restrict(start, stop);
+        self
+    }
+
     pub fn schema(&self) -> SchemaRef {
         self.decoder.schema()
     }

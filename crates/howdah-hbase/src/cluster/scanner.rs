@@ -52,6 +52,12 @@ impl Scanner {
         }
     }
 
+    /// To be called before the first row is read.
+    pub fn restrict(&mut self, start: &[u8], stop: &[u8]) {
+        (self.scan.start, self.scan.stop) = (start.to_vec(), stop.to_vec());
+        self.done = !stop.is_empty() && stop <= start;
+    }
+
     /// About `wanted` more rows, possibly none; `None` at the end.
     pub fn next_rows(&mut self, wanted: u32) -> Result<Option<Vec<Vec<proto::Cell>>>> {
         if self.done {
@@ -113,7 +119,8 @@ impl Scanner {
         }
         if region_ended {
             rows.extend(Some(std::mem::take(&mut self.partial)).filter(|row| !row.is_empty()));
-            self.done = region.keys.end.is_empty();
+            let stop = &self.scan.stop;
+            self.done = region.keys.end.is_empty() || !stop.is_empty() && *stop <= region.keys.end;
             (self.scan.start, self.scan.include_start) = (region.keys.end, true);
         } else {
             if let Some(last) = rows.last() {

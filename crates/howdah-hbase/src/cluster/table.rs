@@ -29,6 +29,8 @@ pub struct Family {
     /// Says where those differ from the family's own. HBase reads files of any settings.
     pub substitutes: Vec<String>,
     pub encrypted: bool,
+    /// For how many seconds after its timestamp a cell lives, unless that is for ever.
+    pub time_to_live: Option<i32>,
 }
 
 fn attribute(attributes: &[proto::Pair], key: &str) -> Option<String> {
@@ -108,6 +110,9 @@ impl Family {
             substitutes: Vec::new(),
             encrypted: attribute(&schema.attributes, "ENCRYPTION")
                 .is_some_and(|name| !name.is_empty()),
+            time_to_live: attribute(&schema.attributes, "TTL")
+                .and_then(|seconds| seconds.parse().ok())
+                .filter(|seconds| (0..i32::MAX).contains(seconds)),
         };
         let settings = &mut family.settings;
         let mut reader = SettingReader(&schema.attributes, &mut family.substitutes);

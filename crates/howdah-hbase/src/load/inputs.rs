@@ -4,6 +4,7 @@ use howdah_core::{Error, Result, ResultExt, Unit, try_parallel_map};
 use howdah_hfile::Settings;
 use howdah_job::Context;
 use howdah_store::{Entry, Location, META_FOLDER};
+use jiff::Timestamp;
 
 use crate::{files::family_files, name::check_family, open_hfile};
 
@@ -24,6 +25,8 @@ pub(super) struct HFile {
     pub last_row: Vec<u8>,
     /// The server opens the file for writing as our user, who perhaps may not.
     pub needs_own_copy: bool,
+    /// When a given file was last changed before it was checked.
+    pub modified: Option<Timestamp>,
 }
 
 impl HFile {
@@ -34,7 +37,14 @@ impl HFile {
         }
         let first =
             reader.with_first_key(|key| (key.row.to_vec(), key.family == family.as_bytes()));
-        let (first_row, is_of_family) = first.context(&location)?.unwrap_or((Vec::new(), true));
+        let first = first.context(&location)?;
+        // A file that seems empty would be retired without being loaded.
+        if first.is_some() && reader.cells() == 0 {
+            return Err(
+                Error::bad_data("it holds cells, but its trailer says 0").context(&location)
+            );
+        }
+        let (first_row, is_of_family) = first.unwrap_or((Vec::new(), true));
         let last = reader.last_key().context(&location)?;
         if let Some(last) = last.filter(|_| !is_of_family) {
             return Err(Error::bad_data(format!(
@@ -51,6 +61,7 @@ impl HFile {
             first_row,
             last_row: last.map_or(Vec::new(), |key| key.row.to_vec()),
             needs_own_copy: false,
+            modified: None,
             location,
         })
     }
@@ -59,6 +70,24 @@ impl HFile {
     pub fn path(&self) -> String {
         format!("{}/{}", self.family, self.location.name())
     }
+}
+
+/// Retiring a file of a live region, or one that a snapshot needs, would take it from HBase.
+pub(super) fn check_outside_hbase(root: &Location) -> Result<()> {
+    let mut folder = root.clone();
+    while folder.path() != "/" {
+        let parent = folder.parent();
+        if matches!(folder.name(), "data" | "archive" | "mobdir")
+            && parent.join("hbase.version").exists()?
+        {
+            return Err(
+                Error::usage(format!("{root} holds the files of the HBase in {parent}"))
+                    .remedy("Copy them elsewhere with `howdah sync`, and load the copy"),
+            );
+        }
+        folder = parent;
+    }
+    Ok(())
 }
 
 /// The folders of the families in `root`.
@@ -104,16 +133,15 @@ pub(super) fn open_all(
         let files = family_files(&folder)?;
         if !files.is_empty() {
             check_family(&family.name).context(&folder)?;
-        } else if folder
-            .list()?
-            .iter()
-            .flatten()
-            .any(|entry| entry.is_folder && !entry.is_hidden())
-        {
-            return Err(
-                Error::usage(format!("{folder} holds folders rather than HFiles"))
-                    .remedy("Name the folder just above those of the column families"),
-            );
+        }
+        // Whatever lay deeper would be left behind in silence.
+        let mut entries = folder.list()?.into_iter().flatten();
+        if let Some(inner) = entries.find(|entry| entry.is_folder && !entry.is_hidden()) {
+            return Err(Error::usage(format!(
+                "{folder} holds the folder `{}`, where only HFiles belong",
+                inner.name
+            ))
+            .remedy("Name the folder just above those of the column families"));
         }
         listed.extend(files.into_iter().map(|file| (family.name.clone(), file)));
     }
@@ -131,6 +159,7 @@ pub(super) fn open_all(
         let needs_own_copy = root.store().uri().starts_with("hdfs:") && !is_writable(&entry, user);
         Ok(HFile {
             needs_own_copy,
+            modified: Some(entry.modified),
             ..file
         })
     })

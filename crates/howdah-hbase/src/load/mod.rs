@@ -7,6 +7,7 @@
 mod inputs;
 mod recut;
 mod rounds;
+mod unfinished;
 
 use std::fmt;
 
@@ -16,8 +17,11 @@ use howdah_store::{Location, Lock};
 use inputs::HFile;
 use rounds::Loader;
 use serde::Serialize;
+use unfinished::Unfinished;
 
-use crate::{Cluster, Table, TableName, cluster::region_of, generate::Published};
+use crate::{
+    Cluster, Table, TableName, cluster::region_of, files::now, generate::Published, open_hfile,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct LoadOptions {
@@ -76,7 +80,8 @@ pub fn load(
     name: &TableName,
     options: &LoadOptions,
 ) -> Result<Loaded> {
-    let user = cluster.user();
+    let user = &cluster.user()?;
+    inputs::check_outside_hbase(root)?;
     inputs::family_folders(root)?;
     let exists = cluster.describe(name)?.is_some() || !options.create_table;
     let table = exists.then(|| cluster.enabled_table(name)).transpose()?;
@@ -91,6 +96,7 @@ pub fn load(
                 .map_err(|error| error.context(&file.location));
             family?.check_plain_files_suit()?;
         }
+        note_expired_cells(context, table, &files)?;
     } else if files.is_empty() {
         return Err(Error::usage(format!(
             "{root} holds no HFiles to create {name} from"
@@ -102,10 +108,15 @@ pub fn load(
         plan(cluster, &files, &mut report)?;
         return Ok(report);
     };
+    let mut unfinished = Unfinished::at(&lock.places()[0])?;
+    unfinished.check_resumes(&lock.places()[0], name, &files)?;
     let table = table.map_or_else(|| create_table(cluster, name, &files), Ok)?;
     let published = Published::at(&lock.places()[0])?;
     let retire_as = |path: &str| (!options.keep_files).then(|| published.origin(path));
-    Loader::new(context, cluster, &table, &mut lock, files, retire_as).run(&mut report)?;
+    Loader::new(
+        context, cluster, &table, &mut lock, unfinished, files, retire_as,
+    )?
+    .run(&mut report)?;
     report.held_bytes = lock.places()[0].held_bytes()?;
     lock.release().map(|()| report)
 }
@@ -123,8 +134,34 @@ pub(crate) fn load_staged(
         HFile::open(staging.join(name), &family, bytes, false)
     })?;
     let mut report = Loaded::of(&table.name, &files);
-    Loader::new(context, cluster, table, lock, files, |_| None).run(&mut report)?;
+    note_expired_cells(context, table, &files)?;
+    let unfinished = Unfinished::at(&lock.places()[0])?;
+    Loader::new(context, cluster, table, lock, unfinished, files, |_| None)?.run(&mut report)?;
     Ok(report)
+}
+
+/// HBase takes cells that are older than their family's TTL, and never shows them.
+fn note_expired_cells(context: &Context, table: &Table, files: &[HFile]) -> Result<()> {
+    for family in &table.families {
+        let Some(seconds) = family.time_to_live else {
+            continue;
+        };
+        let horizon = now() - i64::from(seconds) * 1000;
+        let mut expired = 0;
+        for file in files.iter().filter(|file| file.family == family.name) {
+            let times = open_hfile(&file.location, file.bytes)?
+                .summary()?
+                .time_range;
+            expired += u64::from(times.is_some_and(|(oldest, _)| oldest < horizon));
+        }
+        if expired > 0 {
+            context.progress.note(format!(
+                "{}:{}: {expired} HFiles have cells older than the family's TTL of {seconds} seconds; HBase will drop those",
+                table.name, family.name
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn lock_folder(

@@ -8,13 +8,13 @@ use std::{
 use howdah_core::{Error, Kind, Result, Unit, parallel_map, try_parallel_map};
 use howdah_hfile::Compression;
 use howdah_job::Context;
-use howdah_store::{Changes, Lock, Origin};
-use serde::Deserialize;
+use howdah_store::{Changes, Delegation, Lock, Origin};
 
 use super::{
     Loaded,
     inputs::{HFile, READER_MEMORY},
     recut::recut,
+    unfinished::{Rest, Unfinished},
 };
 use crate::{
     Cluster, Table,
@@ -23,12 +23,10 @@ use crate::{
     rpc::proto::FamilyPath,
 };
 
-/// The staging folders in HBase that are still to be cleaned up. They hold only copies.
-const TOKENS_KEY: &str = "hbase-load.v1.tokens";
 const CALLS_AT_ONCE: usize = 8;
 const CALLS_BETWEEN_CHECKPOINTS: usize = 64;
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(10);
-/// A region that is closing refuses files too, but soon has another name or server.
+/// A region that has just begun to close refuses files too, but soon has another name or server.
 const MAX_REFUSALS: u32 = 4;
 
 /// A file, or a piece of one, that no region has taken yet.
@@ -44,9 +42,11 @@ pub(super) struct Loader<'a> {
     table: &'a Table,
     lock: &'a mut Lock,
     pending: Vec<Pending>,
-    /// The paths to retire once all of a file is loaded, which is how a later run resumes.
-    to_retire: BTreeMap<usize, (String, Origin)>,
-    tokens: Vec<String>,
+    /// The files to retire once all of each is loaded, which is how a later run resumes.
+    to_retire: BTreeMap<usize, (HFile, Origin)>,
+    unfinished: Unfinished,
+    user: String,
+    delegation: Delegation,
     refusals: HashMap<(Vec<u8>, Option<String>), u32>,
     loaded_regions: BTreeSet<Vec<u8>>,
     calls_taken: u64,
@@ -61,19 +61,19 @@ impl<'a> Loader<'a> {
         cluster: &'a Cluster,
         table: &'a Table,
         lock: &'a mut Lock,
+        unfinished: Unfinished,
         files: Vec<HFile>,
         retire_as: impl Fn(&str) -> Option<Origin>,
-    ) -> Self {
-        let paths = files.iter().map(HFile::path).enumerate();
-        let to_retire = paths
-            .filter_map(|(source, path)| retire_as(&path).map(|origin| (source, (path, origin))));
+    ) -> Result<Self> {
+        let to_retire = files.iter().enumerate().filter_map(|(source, file)| {
+            retire_as(&file.path()).map(|origin| (source, (file.clone(), origin)))
+        });
         let to_retire = to_retire.collect();
-        let tokens = lock.places()[0].state().get(TOKENS_KEY);
         let files = files
             .into_iter()
             .enumerate()
             .filter(|(_, file)| file.cells > 0);
-        Self {
+        Ok(Self {
             context,
             cluster,
             table,
@@ -81,16 +81,16 @@ impl<'a> Loader<'a> {
                 .map(|(source, file)| Pending { file, source })
                 .collect(),
             to_retire,
-            tokens: tokens
-                .and_then(|tokens| Vec::deserialize(tokens).ok())
-                .unwrap_or_default(),
+            unfinished,
+            user: cluster.user()?,
+            delegation: cluster.delegation(&context.stores, lock.places()[0].root())?,
             lock,
             refusals: HashMap::new(),
             loaded_regions: BTreeSet::new(),
             calls_taken: 0,
             recut: BTreeSet::new(),
             last_checkpoint: Instant::now(),
-        }
+        })
     }
 
     pub fn run(mut self, report: &mut Loaded) -> Result<()> {
@@ -131,18 +131,18 @@ impl<'a> Loader<'a> {
 
     fn round(&mut self) -> Result<()> {
         let regions = self.cluster.regions(&self.table.name)?;
-        self.fit(&regions)?;
         let region = |pending: &Pending| region_of(&regions, &pending.file.first_row);
+        // A call that timed out may still be at work in the last round's folder. This also checks
+        // the user's permission, so it comes before the work of cutting files.
+        let first = &regions[region(&self.pending[0])];
+        let token = self.cluster.prepare_load(&self.table.name, first)?;
+        self.unfinished.tokens.push(token.clone());
+        self.checkpoint()?;
+
+        self.fit(&regions)?;
         let mut wanted: Vec<_> = self.pending.iter().map(region).collect();
         wanted.sort_unstable();
         wanted.dedup();
-
-        // A call that timed out may still be at work in the last round's folder.
-        let token = self
-            .cluster
-            .prepare_load(&self.table.name, &regions[wanted[0]])?;
-        self.tokens.push(token.clone());
-        self.checkpoint()?;
 
         let total = Some(wanted.len() as u64);
         let meter = self
@@ -163,9 +163,13 @@ impl<'a> Loader<'a> {
                     path: file.location.to_string(),
                 });
                 let bytes = files.iter().map(|file| file.bytes).sum();
-                let taken = self
-                    .cluster
-                    .load_files(&regions[at], &token, paths.collect(), bytes);
+                let taken = self.cluster.load_files(
+                    &regions[at],
+                    &token,
+                    &self.delegation,
+                    paths.collect(),
+                    bytes,
+                );
                 meter.add(1);
                 (at, taken, files[0].clone())
             });
@@ -247,7 +251,7 @@ impl<'a> Loader<'a> {
             }
             _ => format!(
                 "reach that path, and may read and write it as {}",
-                self.cluster.user()
+                self.user
             ),
         };
         let codec = match file.settings.compression {
@@ -269,7 +273,7 @@ impl<'a> Loader<'a> {
 
     /// A folder that cannot be deleted now stays on record for the next run.
     fn clean_up(&mut self) {
-        if self.tokens.is_empty() {
+        if self.unfinished.tokens.is_empty() {
             return;
         }
         let regions = self.cluster.regions(&self.table.name).unwrap_or_default();
@@ -280,8 +284,8 @@ impl<'a> Loader<'a> {
                 .take(3)
                 .any(|region| cluster.clean_up_load(region, token).is_ok())
         };
-        self.tokens.retain(|token| !cleans(token));
-        for token in &self.tokens {
+        self.unfinished.tokens.retain(|token| !cleans(token));
+        for token in &self.unfinished.tokens {
             self.context
                 .progress
                 .note(format!("{token} may hold leftover copies of HFiles"));
@@ -290,24 +294,48 @@ impl<'a> Loader<'a> {
 
     fn checkpoint(&mut self) -> Result<()> {
         let waiting: BTreeSet<_> = self.pending.iter().map(|pending| pending.source).collect();
-        let done: Vec<_> = self
+        let done = self
             .to_retire
-            .extract_if(.., |source, _| !waiting.contains(source))
-            .collect();
+            .extract_if(.., |source, _| !waiting.contains(source));
+        let done: Vec<_> = done.map(|(_, done)| done).collect();
+        let width = self.lock.places()[0].root().capabilities().concurrency;
+        let unchanged = try_parallel_map(width, &done, |(file, _)| is_unchanged(file))?;
+
         let mut changes = Changes::new(match done.len() {
             0 => format!("loading into {}", self.table.name),
             files => format!("{files} HFiles loaded into {}", self.table.name),
         });
-        let recorded = self.lock.places()[0].state().contains_key(TOKENS_KEY);
-        match (&self.tokens[..], recorded) {
-            ([], false) if done.is_empty() => return Ok(()),
-            ([], _) => changes.remove_state(TOKENS_KEY),
-            (tokens, _) => changes.set_state(TOKENS_KEY, tokens.into()),
+        let mut outcome = Ok(());
+        for ((file, origin), unchanged) in done.iter().zip(unchanged) {
+            if unchanged {
+                changes.retire(file.path(), *origin);
+            } else {
+                outcome = Err(Error::failed(format!(
+                    "{} was replaced or removed during the load",
+                    file.location
+                ))
+                .remedy("Load again once nothing else writes there"));
+            }
         }
-        for (_, (path, origin)) in done {
-            changes.retire(path, origin);
+        if !done.is_empty() {
+            self.unfinished.rest = self.to_retire.values().next().map(|(file, _)| Rest {
+                table: self.table.name.clone(),
+                file: file.path(),
+            });
+        } else if self.unfinished == Unfinished::at(&self.lock.places()[0])? {
+            return Ok(());
         }
+        self.unfinished.save(&mut changes)?;
         self.last_checkpoint = Instant::now();
-        self.lock.commit(vec![changes])
+        self.lock.commit(vec![changes]).and(outcome)
     }
+}
+
+/// A file that was written again under the same name may hold cells that no region has seen.
+fn is_unchanged(file: &HFile) -> Result<bool> {
+    let entry = file.location.stat()?;
+    Ok(
+        entry
+            .is_some_and(|entry| entry.size == file.bytes && Some(entry.modified) == file.modified),
+    )
 }

@@ -4,19 +4,18 @@
 //! and a header. A call is a u32 length, then its header and its request, each length-delimited; a
 //! reply is alike. We name no cell codec, so cells travel inside the messages.
 
+mod identity;
 pub(crate) mod proto;
 
-use std::{
-    io::{self, Read, Write},
-    net::{TcpStream, ToSocketAddrs},
-    time::Duration,
-};
+use std::{io, net::TcpStream, time::Duration};
 
 use howdah_core::{Error, Kind, Result};
+use howdah_sasl::{read_frame, write_frame};
+use identity::Channel;
+pub(crate) use identity::{Identity, Kerberos};
 use prost::Message;
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const SIMPLE_AUTHENTICATION: u8 = 80;
+pub(crate) const ACCESS_DENIED: &str = "AccessDeniedException";
 
 /// Failures that a later call may not meet, although HBase marks them as final.
 const PASSING: [&str; 5] = [
@@ -34,17 +33,6 @@ pub(crate) enum Service {
     Registry,
 }
 
-/// The bytes to and from a server, once the client has proved who it is.
-pub(crate) trait Channel: Read + Write + Send {}
-
-impl<T: Read + Write + Send> Channel for T {}
-
-/// Says who the client is. A method that protects the traffic returns a channel that wraps it.
-fn authenticate(mut socket: TcpStream) -> io::Result<Box<dyn Channel>> {
-    socket.write_all(&[b'H', b'B', b'a', b's', 0, SIMPLE_AUTHENTICATION])?;
-    Ok(Box::new(socket))
-}
-
 pub(crate) struct Connection {
     /// For setting timeouts, whatever wraps the channel.
     socket: TcpStream,
@@ -53,18 +41,20 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub fn open(address: &str, service: Service, user: &str) -> Result<Self> {
-        let mut socket = Err(io::Error::other("the host has no address"));
-        for candidate in address.to_socket_addrs().map_err(lost)? {
-            socket = socket.or_else(|_| TcpStream::connect_timeout(&candidate, CONNECT_TIMEOUT));
-        }
-        let socket = socket.map_err(lost)?;
-        socket.set_nodelay(true)?;
-        let mut channel = authenticate(socket.try_clone()?).map_err(lost)?;
+    pub fn open(
+        address: &str,
+        service: Service,
+        identity: &Identity,
+        timeout: Duration,
+    ) -> Result<Self> {
+        let (socket, channel, user) = identity.introduce(address, service, timeout)?;
+        let mut connection = Self {
+            socket,
+            channel,
+            calls: 0,
+        };
         let header = proto::ConnectionHeader {
-            user: proto::User {
-                name: user.to_owned(),
-            },
+            user: proto::User { name: user },
             service: match service {
                 Service::Client => "ClientService",
                 Service::Master => "MasterService",
@@ -80,12 +70,8 @@ impl Connection {
                 ..proto::Version::default()
             },
         };
-        send(&mut channel, &header.encode_to_vec())?;
-        Ok(Self {
-            socket,
-            channel,
-            calls: 0,
-        })
+        write_frame(&mut connection.channel, &header.encode_to_vec()).map_err(lost)?;
+        Ok(connection)
     }
 
     /// After an error the connection is of no further use.
@@ -108,9 +94,10 @@ impl Connection {
             header.encode_length_delimited_to_vec(),
             request.encode_length_delimited_to_vec(),
         ];
-        send(&mut self.channel, &parts.concat())?;
-
-        let reply = self.receive().map_err(lost)?;
+        let sent = write_frame(&mut self.channel, &parts.concat());
+        // A server that turns a connection away says why, and may close it before the call is out.
+        let reply =
+            read_frame(&mut self.channel).map_err(|error| lost(sent.err().unwrap_or(error)))?;
         let mut rest = &reply[..];
         let garbled =
             |_| Error::failed("the answer is not HBase's").remedy("Check the host and port");
@@ -123,32 +110,9 @@ impl Connection {
             None => R::decode_length_delimited(rest).map_err(garbled),
         }
     }
-
-    fn receive(&mut self) -> io::Result<Vec<u8>> {
-        let mut length = [0; 4];
-        self.channel.read_exact(&mut length)?;
-        let length = u32::from_be_bytes(length);
-        // Growing with what arrives, in case the length is some other protocol's first bytes.
-        let mut reply = Vec::with_capacity(length.min(8 << 20) as usize);
-        (&mut self.channel)
-            .take(length.into())
-            .read_to_end(&mut reply)?;
-        match reply.len() == length as usize {
-            true => Ok(reply),
-            false => Err(io::ErrorKind::UnexpectedEof.into()),
-        }
-    }
 }
 
-fn send(channel: &mut dyn Channel, body: &[u8]) -> Result<()> {
-    let frame = [&(body.len() as u32).to_be_bytes(), body].concat();
-    channel
-        .write_all(&frame)
-        .and_then(|()| channel.flush())
-        .map_err(lost)
-}
-
-fn lost(error: io::Error) -> Error {
+pub(crate) fn lost(error: io::Error) -> Error {
     match error.kind() {
         io::ErrorKind::UnexpectedEof => Error::retryable("the server closed the connection"),
         io::ErrorKind::WouldBlock => Error::retryable("the server did not answer in time"),
@@ -168,8 +132,15 @@ pub(crate) fn remote_error(exception: &proto::Exception) -> Error {
         .unwrap_or(first_line);
     let message = format!("{class}: {}", detail.trim_start_matches([':', ' ']));
     match class {
-        "AccessDeniedException" => {
-            Error::failed(message).remedy("Run as a user who has that permission in HBase")
+        ACCESS_DENIED if detail.contains("Authentication is required") => {
+            Error::usage("the server requires Kerberos, and hbase.security.authentication is simple here")
+                .remedy("Point HBASE_CONF_DIR at this cluster's own hbase-site.xml")
+        }
+        ACCESS_DENIED => {
+            Error::failed(message).remedy("Have HBase's administrator grant it: READ to read a table, CREATE to describe or load one")
+        }
+        "TableNotFoundException" | "TableStateNotFoundException" => {
+            Error::usage(message).remedy("Create the table first, or check its name")
         }
         "NamespaceNotFoundException" => {
             Error::usage(message).remedy("Create the namespace in HBase first")

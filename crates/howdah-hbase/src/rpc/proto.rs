@@ -136,11 +136,17 @@ messages! {
     LoadToken { 1 token: String = (string) }
     CleanUpLoad { 1 token: String = (string, required), 2 region: RegionSpecifier = (message, required) }
     FamilyPath { 1 family: String = (string, required), 2 path: String = (string, required) }
+    FileSystemToken {
+        1 identifier: Vec<u8> = (bytes = "vec"),
+        2 password: Vec<u8> = (bytes = "vec"),
+        3 kind: String = (string),
+        4 service: String = (string),
+    }
     LoadRequest {
         1 region: RegionSpecifier = (message, required),
         2 files: Vec<FamilyPath> = (message, repeated),
         3 assign_sequence: bool = (bool),
-        4 file_system_token: Empty = (message, required),
+        4 file_system_token: FileSystemToken = (message, required),
         5 token: String = (string),
         6 copy: bool = (bool),
     }

@@ -52,7 +52,7 @@ fn verify_names_every_damaged_file() {
 }
 
 #[test]
-fn load_refuses_a_cluster_that_is_not_named_or_is_secured() {
+fn load_refuses_a_cluster_that_is_not_named_or_has_an_unknown_login() {
     let folder = tempfile::tempdir().unwrap();
     let message = || {
         let mut load = howdah();
@@ -65,7 +65,7 @@ fn load_refuses_a_cluster_that_is_not_named_or_is_secured() {
     };
     assert!(message().ends_with("hbase-site.xml sets no hbase.zookeeper.quorum"));
     let site = r#"<configuration><property name="hbase.zookeeper.quorum" value="127.0.0.1:1"/>
-        <property name="hbase.security.authentication" value="kerberos"/></configuration>"#;
+        <property name="hbase.security.authentication" value="kerbros"/></configuration>"#;
     fs::write(folder.path().join("hbase-site.xml"), site).unwrap();
-    assert!(message().contains("only simple is supported"));
+    assert_eq!(message(), "hbase.security.authentication is `kerbros`");
 }
