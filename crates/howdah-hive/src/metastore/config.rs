@@ -1,8 +1,9 @@
 //! What `hive-site.xml` and the command line say about a metastore.
 
-use std::{env, path::PathBuf, time::Duration};
+use std::{env, time::Duration};
 
-use howdah_core::{Error, Result, ResultExt};
+use howdah_core::{Error, Result};
+use howdah_sasl::Login;
 use howdah_store::HadoopConf;
 use serde::{Deserialize, Serialize};
 
@@ -10,11 +11,12 @@ use crate::{Properties, home::folder_in};
 
 /// The setting that names the metastore. An empty value asks for the embedded catalogue.
 pub const URIS: &str = "hive.metastore.uris";
+/// The metastore has no setting of its own for this.
+pub const PROTECTION: &str = "hadoop.rpc.protection";
 const DEFAULT_PORT: u16 = 9083;
 
 /// Ways of talking that the server would not answer in the plain one.
-const UNSUPPORTED: [&str; 4] = [
-    "sasl.enabled",
+const UNSUPPORTED: [&str; 3] = [
     "use.SSL",
     "thrift.framed.transport.enabled",
     "thrift.compact.protocol.enabled",
@@ -27,6 +29,16 @@ pub struct Config {
     pub user: String,
     pub timeout: Duration,
     pub attempts: u32,
+    pub kerberos: Option<Kerberos>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Kerberos {
+    /// It does not travel to a worker, which asks the metastore nothing.
+    #[serde(skip, default = "Login::from_env")]
+    pub login: Login,
+    pub server: String,
+    pub protection: Option<String>,
 }
 
 impl Config {
@@ -36,16 +48,9 @@ impl Config {
         if given.is_some_and(|uris| uris.trim().is_empty()) {
             return Ok(None);
         }
-        let home = folder_in("HIVE_HOME").map(|home| home.join("conf"));
-        let mut usual = home.into_iter().chain([PathBuf::from("/etc/hive/conf")]);
+        let conf = HadoopConf::find("HIVE", "conf", &["hive-site.xml", "metastore-site.xml"])?;
         let named = folder_in("HIVE_CONF_DIR");
-        let folder = named.clone().or_else(|| usual.find(|each| each.is_dir()));
-        let mut site = Properties::new();
-        if let Some(folder) = &folder {
-            let conf = HadoopConf::load_files(folder, &["hive-site.xml", "metastore-site.xml"])
-                .context("HIVE_CONF_DIR")?;
-            site.extend(conf.properties().map(|(key, value)| (key.into(), value)));
-        }
+        let mut site = conf.to_map();
         site.extend(overrides.clone());
         let uris = [URIS, "metastore.thrift.uris"].map(|key| site.get(key));
         match (
@@ -82,6 +87,16 @@ impl Config {
             ))
             .remedy("Add --metastore embedded, and declare the tables over their folders"));
         }
+        let kerberos = is_on(&"sasl.enabled").then(|| -> Result<_> {
+            let hadoop = HadoopConf::from_env()?;
+            let server = setting("kerberos.principal").unwrap_or("hive/_HOST");
+            Ok(Kerberos {
+                login: Login::from_properties(|key| site.get(key).cloned())
+                    .unwrap_or_else(|| hadoop.login()),
+                server: server.to_owned(),
+                protection: site.get(PROTECTION).cloned().or(hadoop.get(PROTECTION)?),
+            })
+        });
         let invalid = |name| Error::usage(format!("hive.metastore.{name} is not valid"));
         let (timeout, attempts) = ("client.socket.timeout", "connect.retries");
         let user = env::var("HADOOP_USER_NAME").or_else(|_| whoami::username());
@@ -91,6 +106,7 @@ impl Config {
             user: user.map_err(|_| Error::usage("no user name").remedy("Set HADOOP_USER_NAME"))?,
             timeout: duration(setting(timeout).unwrap_or("600")).ok_or_else(|| invalid(timeout))?,
             attempts: (setting(attempts).unwrap_or("3").parse()).map_err(|_| invalid(attempts))?,
+            kerberos: kerberos.transpose()?,
         })
     }
 }

@@ -1,19 +1,14 @@
 //! One connection to a metastore.
 
-use std::{
-    io::{BufReader, ErrorKind, Read, Write},
-    net::{TcpStream, ToSocketAddrs},
-    time::Duration,
-};
+use std::io::{BufReader, ErrorKind, Read, Write};
 
-use howdah_core::{Error, Result, ResultExt};
+use howdah_core::{Error, Result};
 
 use super::{
     config::Config,
+    sasl,
     thrift::{self, Record, STRING, Value},
 };
-
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Carries Thrift messages; each is followed by a flush.
 trait Stream: Read + Write + Send {}
@@ -25,21 +20,25 @@ pub struct Connection(BufReader<Box<dyn Stream>>);
 impl Connection {
     /// Connects to the first of the servers that answers.
     pub fn open(config: &Config) -> Result<Self> {
-        let mut outcome = Err(Error::usage("no address is given"));
-        for address in &config.addresses {
-            outcome = outcome.or_else(|_| Self::open_at(config, address));
-        }
-        outcome
+        howdah_sasl::first_answer(&config.addresses, |address| Self::open_at(config, address))
     }
 
     fn open_at(config: &Config, address: &str) -> Result<Self> {
-        let mut connection = Self(BufReader::new(open(config, address)?));
+        let socket = howdah_sasl::connect(address, config.timeout).map_err(|error| {
+            Error::from(error)
+                .remedy("Check that it runs, or add --metastore embedded to do without")
+        })?;
+        if let Some(kerberos) = &config.kerberos {
+            let stream = sasl::log_in(socket, address, kerberos)?;
+            return Ok(Self(BufReader::new(Box::new(stream))));
+        }
+        let mut connection = Self(BufReader::new(Box::new(socket)));
         // Without SASL, this tells the server in whose name to make folders.
         let user = Record::default()
             .with(1, config.user.as_str())
             .with(2, Value::list(STRING, [config.user.as_str()]));
         connection.call("set_ugi", &user).map_err(|error| {
-            error.remedy("Check the port, and that HIVE_CONF_DIR has the server's hive-site.xml")
+            error.remedy("Check the port, and that HIVE_CONF_DIR has the server's hive-site.xml, which says whether it needs Kerberos")
         })?;
         Ok(connection)
     }
@@ -63,19 +62,4 @@ impl Read for Connection {
             _ => error,
         })
     }
-}
-
-fn open(config: &Config, address: &str) -> Result<Box<dyn Stream>> {
-    let mut outcome = Err(ErrorKind::HostUnreachable.into());
-    for socket in address.to_socket_addrs().context(address)? {
-        outcome = outcome.or_else(|_| TcpStream::connect_timeout(&socket, CONNECT_TIMEOUT));
-    }
-    let stream = outcome.map_err(|error| {
-        Error::from(error).remedy("Check that it runs, or add --metastore embedded to do without")
-    })?;
-    let timeout = Some(config.timeout).filter(|timeout| !timeout.is_zero());
-    stream.set_nodelay(true)?;
-    stream.set_read_timeout(timeout)?;
-    stream.set_write_timeout(timeout)?;
-    Ok(Box::new(stream))
 }

@@ -5,6 +5,7 @@ mod config;
 mod connection;
 mod descriptor;
 mod partitions;
+mod sasl;
 mod tables;
 mod thrift;
 mod transactions;
@@ -36,6 +37,14 @@ impl Metastore {
             config: Arc::new(config),
             idle: Arc::default(),
         }))
+    }
+
+    /// Who we are to it, in words.
+    pub fn identity(&self) -> String {
+        match &self.config.kerberos {
+            Some(kerberos) => format!("Kerberos, {}", kerberos.login),
+            None => format!("simple, as {}", self.config.user),
+        }
     }
 
     fn retry(&self) -> Retry {
