@@ -82,7 +82,14 @@ pub fn with_variables(howdah: clap::Command) -> clap::Command {
     fn attach(command: clap::Command, prefix: &str) -> clap::Command {
         let command = command.mut_args(|arg| match arg.get_long().map(variable_name) {
             // Values may be secrets, so help never shows them.
-            Some(flag) => arg.env(format!("{prefix}_{flag}")).hide_env(true),
+            Some(flag) => {
+                // A login is Salesforce's, whichever command takes it.
+                let prefix = match arg.get_help_heading() {
+                    Some("Login options") => "HOWDAH_SALESFORCE",
+                    _ => prefix,
+                };
+                arg.env(format!("{prefix}_{flag}")).hide_env(true)
+            }
             None => arg,
         });
         command.mut_subcommands(|subcommand| attach(subcommand, prefix))

@@ -37,6 +37,7 @@ enum Command {
     Hfile(commands::hfile::Args),
     Sql(commands::sql::Args),
     Runs(commands::runs::Args),
+    Doctor(commands::doctor::Args),
     Completions(commands::completions::Args),
     #[command(hide = true)]
     Task,
@@ -55,6 +56,7 @@ fn main() -> ExitCode {
         Command::Hfile(args) => commands::hfile::run(&args),
         Command::Sql(args) => commands::sql::run(&args),
         Command::Runs(args) => commands::runs::run(args),
+        Command::Doctor(args) => commands::doctor::run(&args),
         Command::Completions(args) => commands::completions::run(&args, Cli::command()),
         Command::Task => commands::task::run(),
     }

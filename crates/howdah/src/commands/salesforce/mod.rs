@@ -14,7 +14,7 @@ use howdah_salesforce::{
 };
 use howdah_salesforce_api::{Types, Wsdl};
 use jiff::{SignedDuration, Span, SpanRelativeTo};
-use login::Login;
+pub use login::Login;
 use text::{Schema, Statements, Summary};
 
 use crate::{
