@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from interop import java, maven
 from interop.hdfs import Hdfs, write_site_file
+from interop.kdc import HOST, Kdc
 from interop.server import LOOPBACK, Server, running, scratch_folder
 
 HBASE_VERSION = "2.6.1"
@@ -63,10 +64,47 @@ def classpath() -> str:
     return maven.classpath("hbase", artifacts, ["ch.qos.logback:*"])
 
 
+def _kerberos_settings(kdc: Kdc) -> dict[str, str]:
+    """Every level of protection is offered, and every call is checked against the ACLs."""
+    principal, keytab = kdc.service("hbase")
+    access = "org.apache.hadoop.hbase.security.access.AccessController"
+    tokens = "org.apache.hadoop.hbase.security.token.TokenProvider"
+    return {
+        "hbase.security.authentication": "kerberos",
+        "hbase.security.authorization": "true",
+        "hbase.rpc.protection": "privacy,integrity,authentication",
+        "hbase.master.kerberos.principal": principal,
+        "hbase.master.keytab.file": keytab,
+        "hbase.regionserver.kerberos.principal": principal,
+        "hbase.regionserver.keytab.file": keytab,
+        "hbase.coprocessor.master.classes": access,
+        "hbase.coprocessor.regionserver.classes": access,
+        "hbase.coprocessor.region.classes": f"{access},{tokens}",
+    }
+
+
+def _secure_zookeeper(kdc: Kdc, folder: Path) -> list[str]:
+    """The JVM options of a ZooKeeper that serves nobody who has not logged in."""
+    sections = (
+        f"{section} {{ com.sun.security.auth.module.Krb5LoginModule required useKeyTab=true"
+        f' storeKey=true keyTab="{kdc.service(name)[1]}" principal="{name}/{HOST}"; }};\n'
+        for section, name in (("Server", "zookeeper"), ("Client", "hbase"))
+    )
+    (folder / "jaas.conf").write_text("".join(sections))
+    return [
+        kdc.java_option,
+        f"-Djava.security.auth.login.config={folder / 'jaas.conf'}",
+        "-Dzookeeper.authProvider.1=org.apache.zookeeper.server.auth.SASLAuthenticationProvider",
+        "-Dzookeeper.sessionRequireClientSASLAuth=true",
+        "-Dzookeeper.kerberos.removeHostFromPrincipal=true",
+        "-Dzookeeper.kerberos.removeRealmFromPrincipal=true",
+    ]
+
+
 class HBase:
     """A running cluster. Its methods use HBase's own client."""
 
-    def __init__(self, server: Server, folder: Path, hdfs: Hdfs) -> None:
+    def __init__(self, server: Server, folder: Path, hdfs: Hdfs, shared: Mapping[str, str]) -> None:
         self._server = server
         self.hdfs = hdfs
         self.log = server.log
@@ -79,26 +117,36 @@ class HBase:
         site = {
             "hbase.zookeeper.quorum": LOOPBACK,
             "hbase.zookeeper.property.clientPort": str(zookeeper),
-            **ZSTD_CODEC,
+            **shared,
         }
         write_site_file(self.conf_dir / "hbase-site.xml", site)
         self.env = {**hdfs.env, "HBASE_CONF_DIR": str(self.conf_dir)}
 
     @classmethod
     @contextmanager
-    def start(cls, hdfs: Hdfs) -> Iterator[Self]:
-        options = (*JVM_OPTIONS, "-Xmx2g", "-XX:TieredStopAtLevel=1")
-        # The server's folder is on its classpath: only a site file can choose the ZSTD codec.
-        command = java.command(java.SOURCES / "MiniHBase.java", f".:{classpath()}", *options)
+    def start(cls, hdfs: Hdfs, kdc: Kdc | None = None) -> Iterator[Self]:
+        """With a `kdc`, which must be that of `hdfs`, the cluster and its ZooKeeper are secured."""
         with scratch_folder("hbase") as folder:
+            options = [*JVM_OPTIONS, "-Xmx2g", "-XX:TieredStopAtLevel=1"]
+            shared = dict(ZSTD_CODEC)
+            if kdc:
+                options += _secure_zookeeper(kdc, folder)
+                shared |= _kerberos_settings(kdc)
+                hdfs.shell("-mkdir", f"/{folder.name}")
+                hdfs.shell("-chown", "hbase", f"/{folder.name}")
+            # The server's folder is on its classpath: only a site file can choose the ZSTD codec.
+            command = java.command(java.SOURCES / "MiniHBase.java", f".:{classpath()}", *options)
             places = {
                 "fs.defaultFS": hdfs.uri,
                 "hbase.rootdir": f"{hdfs.uri}/{folder.name}",
                 "hbase.tmp.dir": str(folder / "tmp"),
             }
-            write_site_file(folder / "hbase-site.xml", {**_SETTINGS, **ZSTD_CODEC, **places})
+            # The servers would put their address for `_HOST`, where clients put its name.
+            own = {key: value.replace("_HOST", HOST) for key, value in shared.items()}
+            site = {**hdfs.settings, **_SETTINGS, **own, **places}
+            write_site_file(folder / "hbase-site.xml", site)
             with running("HBase", command, folder, piped=True) as server:
-                yield cls(server, folder, hdfs)
+                yield cls(server, folder, hdfs, shared)
 
     def create(
         self,

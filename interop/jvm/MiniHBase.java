@@ -25,10 +25,14 @@ import org.apache.hadoop.hbase.client.*;
 import org.apache.hadoop.hbase.coprocessor.*;
 import org.apache.hadoop.hbase.regionserver.HRegion;
 import org.apache.hadoop.hbase.regionserver.HStore;
+import org.apache.hadoop.hbase.security.access.Permission;
+import org.apache.hadoop.hbase.security.access.UserPermission;
 import org.apache.hadoop.hbase.tool.BulkLoadHFiles;
 import org.apache.hadoop.hbase.util.Pair;
 import org.apache.hadoop.hbase.zookeeper.MiniZooKeeperCluster;
 import org.apache.hadoop.metrics2.lib.DefaultMetricsSystem;
+import org.apache.hadoop.security.SecurityUtil;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hbase.thirdparty.com.google.gson.Gson;
 
 /**
@@ -61,6 +65,8 @@ public final class MiniHBase {
     System.setOut(System.err);
     DefaultMetricsSystem.setMiniClusterMode(true);
     conf = HBaseConfiguration.create();
+    UserGroupInformation.setConfiguration(conf);
+    SecurityUtil.login(conf, "hbase.master.keytab.file", "hbase.master.kerberos.principal", "localhost");
     int zookeeper = new MiniZooKeeperCluster(conf).startup(new File("zookeeper"));
     conf.setInt(HConstants.ZOOKEEPER_CLIENT_PORT, zookeeper);
     conf.set(CoprocessorHost.USER_REGION_COPROCESSOR_CONF_KEY, Gate.class.getName());
@@ -92,6 +98,7 @@ public final class MiniHBase {
       switch (verb) {
         case "create" -> create(name, args);
         case "disable" -> admin.disableTable(name);
+        case "grant" -> grant(name, (String) first, (String) args.get(1));
         case "put" -> put(table, (List<List<String>>) first);
         case "flush" -> admin.flush(name);
         case "compact" -> compact(name);
@@ -146,6 +153,16 @@ public final class MiniHBase {
     ((Map<String, String>) args.get(2)).forEach(table::setValue);
     byte[][] splits = ((List<String>) args.get(1)).stream().map(MiniHBase::bytes).toArray(byte[][]::new);
     admin.createTable(table.build(), splits.length == 0 ? null : splits);
+  }
+
+  /** Gives a user actions such as "RW" on a table, or on every table if its name is "any". */
+  private static void grant(TableName name, String user, String actions) throws Exception {
+    TableName acl = TableName.valueOf("hbase:acl");
+    waitUntil(() -> admin.tableExists(acl) && admin.isTableAvailable(acl));
+    var scope = name.getNameAsString().equals("any") ? Permission.newBuilder() : Permission.newBuilder(name);
+    admin.grant(new UserPermission(user, scope.withActionCodes(bytes(actions)).build()), false);
+    // ZooKeeper carries the grant to the servers.
+    Thread.sleep(500);
   }
 
   private static Map<String, List<Object>> families(TableName name) throws IOException {

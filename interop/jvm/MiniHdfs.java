@@ -11,18 +11,33 @@ import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FsShell;
 import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
+import org.apache.hadoop.hdfs.MiniDFSNNTopology;
+import org.apache.hadoop.hdfs.MiniDFSNNTopology.NNConf;
+import org.apache.hadoop.hdfs.MiniDFSNNTopology.NSConf;
+import org.apache.hadoop.hdfs.server.namenode.ha.HATestUtil;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.hadoop.util.ToolRunner;
 
 /**
  * One HDFS cluster. Arguments: FOLDER DATANODES [KEY=VALUE ...].
  *
- * <p>Prints the NameNode's port, then answers one request a line until stdin closes. A request is
- * the base64 of NUL-separated words: "stop-datanode" and an index, or FsShell's arguments. The
- * answer is the exit code, then stdout and stderr in base64. Running FsShell here saves starting a
- * JVM for each check.
+ * <p>With dfs.nameservices it has two NameNodes. Prints their ports, then answers one request a
+ * line until stdin closes. A request is the base64 of NUL-separated words: "stop-datanode" and an
+ * index, "fail-over" and "crash" or "gently", or FsShell's arguments. The answer is the exit code,
+ * then stdout and stderr in base64. Running FsShell here saves starting a JVM for each check.
  */
 public final class MiniHdfs {
-  public static void main(String[] args) throws Exception {
+  public static void main(String[] args) {
+    try {
+      run(args);
+    } catch (Throwable error) {
+      error.printStackTrace();
+    }
+    // The servers' threads would keep the JVM alive.
+    Runtime.getRuntime().halt(0);
+  }
+
+  private static void run(String[] args) throws Exception {
     PrintStream answers = System.out;
     System.setOut(System.err);
 
@@ -31,12 +46,23 @@ public final class MiniHdfs {
       String[] pair = setting.split("=", 2);
       conf.set(pair[0], pair[1]);
     }
-    MiniDFSCluster cluster =
-        new MiniDFSCluster.Builder(conf, new File(args[0]))
-            .numDataNodes(Integer.parseInt(args[1]))
-            .build();
+    UserGroupInformation.setConfiguration(conf);
+    MiniDFSCluster.Builder builder =
+        new MiniDFSCluster.Builder(conf, new File(args[0])).numDataNodes(Integer.parseInt(args[1]));
+    String nameservice = conf.get("dfs.nameservices");
+    if (nameservice != null) {
+      NSConf pair = new NSConf(nameservice).addNN(new NNConf("nn0")).addNN(new NNConf("nn1"));
+      builder.nnTopology(new MiniDFSNNTopology().addNameservice(pair));
+    }
+    MiniDFSCluster cluster = builder.build();
     cluster.waitActive();
-    answers.println(cluster.getNameNodePort());
+    if (nameservice == null) {
+      answers.println(cluster.getNameNodePort());
+    } else {
+      cluster.transitionToActive(0);
+      HATestUtil.setFailoverConfigurations(cluster, conf, nameservice);
+      answers.println(cluster.getNameNodePort(0) + " " + cluster.getNameNodePort(1));
+    }
 
     BufferedReader requests = new BufferedReader(new InputStreamReader(System.in, UTF_8));
     for (String line; (line = requests.readLine()) != null; ) {
@@ -44,11 +70,26 @@ public final class MiniHdfs {
       if (words[0].equals("stop-datanode")) {
         cluster.getDataNodes().get(Integer.parseInt(words[1])).shutdown();
         answers.println("0  ");
+      } else if (words[0].equals("fail-over")) {
+        failOver(cluster, words[1].equals("crash"));
+        answers.println("0  ");
       } else {
         answers.println(shell(conf, words));
       }
     }
-    Runtime.getRuntime().halt(0);
+  }
+
+  private static void failOver(MiniDFSCluster cluster, boolean crash) throws Exception {
+    int active = cluster.getNameNode(0).isActiveState() ? 0 : 1;
+    if (crash) {
+      cluster.shutdownNameNode(active);
+    } else {
+      cluster.transitionToStandby(active);
+    }
+    cluster.transitionToActive(1 - active);
+    if (crash) {
+      cluster.restartNameNode(active, false);
+    }
   }
 
   private static String shell(Configuration conf, String[] words) throws Exception {

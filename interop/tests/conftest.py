@@ -14,6 +14,7 @@ from interop import workspace
 from interop.azure import Azure
 from interop.hbase import HBase
 from interop.hdfs import Hdfs
+from interop.kdc import Kdc
 from interop.metastore import Metastore
 from interop.s3 import S3
 from interop.workspace import Program
@@ -73,6 +74,28 @@ def metastores() -> Iterator[Callable[[str], Metastore]]:
     """Gives the Hive metastore of a version, such as 3.1."""
     with ExitStack() as started:
         yield functools.cache(lambda version: started.enter_context(Metastore.start(version)))
+
+
+@pytest.fixture(scope="session")
+def kdc() -> Iterator[Kdc]:
+    with Kdc.start("LAKE.TEST") as realm:
+        yield realm
+
+
+@pytest.fixture(scope="session")
+def secure_hdfs(kdc: Kdc) -> Iterator[Hdfs]:
+    """Two NameNodes that offer every protection, and one DataNode that encrypts."""
+    protection = ("privacy,integrity,authentication", "privacy")
+    # The metastore makes folders in its clients' names.
+    settings = {"hadoop.proxyuser.hive.hosts": "*", "hadoop.proxyuser.hive.users": "*"}
+    with Hdfs.start(1, settings, nameservice="lake", kdc=kdc, protection=protection) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="session")
+def secure_hbase(secure_hdfs: Hdfs, kdc: Kdc) -> Iterator[HBase]:
+    with HBase.start(secure_hdfs, kdc) as cluster:
+        yield cluster
 
 
 @pytest.fixture(scope="session")
