@@ -21,7 +21,6 @@ def fill(hdfs):
     hdfs.write(f"{root}/zero", b"")
     hdfs.shell("-mkdir", f"{root}/empty")
     hdfs.shell("-chmod", "1770", f"{root}/empty")
-    hdfs.shell("-setfacl", "-m", "user:audit:r--", f"{root}/zero")
     return root
 
 

@@ -5,9 +5,8 @@ use hdfs_native::acl::{AclEntry, AclEntryScope, AclEntryType};
 /// What `ls -l` shows.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Permissions {
+    /// No listing tells whether there is an ACL: to copy a mode, see [`Access::mode_alone`].
     pub mode: u32,
-    /// Then the mode's middle digit is the ACL's mask: see [`Access::mode_alone`].
-    pub has_acl: bool,
     pub owner: String,
     pub group: String,
     pub replication: Option<u32>,

@@ -38,8 +38,8 @@ pub(crate) struct Attributes {
     pub modified: Option<Timestamp>,
     mode: Option<u32>,
     owner: bool,
-    /// The source has an ACL, so its listed mode may give too much without that.
-    narrowed: bool,
+    /// The copy's mode as it was created, where that is known.
+    first_mode: Option<u32>,
 }
 
 impl Attributes {
@@ -56,11 +56,11 @@ impl Attributes {
             mode: permissions
                 .map(|listed| listed.mode & 0o1777 | if source.is_folder { 0o700 } else { 0 }),
             owner: preserve.owner && can.renames,
-            narrowed: !preserve.owner && permissions.is_some_and(|listed| listed.has_acl),
+            first_mode: None,
         }
     }
 
-    /// Those that `copy` may still lack. What depends on an ACL remains, as a listing shows none.
+    /// Those that `copy` may still lack. A listing shows no ACL, so the owner always remains.
     #[must_use]
     pub fn lacking_in(self, copy: &Entry) -> Self {
         let present_mode = copy
@@ -74,18 +74,16 @@ impl Attributes {
                 .filter(|time| time.as_millisecond() != copy.modified.as_millisecond()),
             mode: self
                 .mode
-                .filter(|mode| self.owner || self.narrowed || Some(*mode) != present_mode),
+                .filter(|mode| self.owner || Some(*mode) != present_mode),
             ..self
         }
     }
 
-    /// Those that a new copy lacks, given what the store made of another new file.
+    /// The same for a new copy, given what the store made of another new file.
     #[must_use]
-    pub fn lacking_in_new(self, sample: &Entry) -> Self {
-        Self {
-            modified: self.modified,
-            ..self.lacking_in(sample)
-        }
+    pub fn for_new_file_like(self, sample: &Entry) -> Self {
+        let first_mode = sample.permissions.as_ref().map(|listed| listed.mode);
+        Self { first_mode, ..self }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -94,7 +92,7 @@ impl Attributes {
 
     /// Whether [`apply`](Self::apply) would change a copy, given what it is `lacking_in`.
     pub fn would_change(&self, source: &Location, copy: &Location) -> Result<bool> {
-        if !(self.owner || self.narrowed) || self.modified.is_some() {
+        if self.is_empty() || self.modified.is_some() {
             return Ok(!self.is_empty());
         }
         let present = copy.access()?;
@@ -125,18 +123,20 @@ impl Attributes {
         copy: &Location,
         replaced: Option<&Location>,
     ) -> Result<()> {
-        let access = self.access(source, replaced)?;
+        let is_there = |access: &Access| {
+            access.ownership == Ownership::Unchanged && Some(access.mode) == self.first_mode
+        };
+        let access = self
+            .access(source, replaced)?
+            .filter(|access| !is_there(access));
         access.map_or(Ok(()), |access| copy.set_access(&access))
     }
 
     fn access(&self, source: &Location, replaced: Option<&Location>) -> Result<Option<Access>> {
         let model = if self.owner { Some(source) } else { replaced };
         let access = model.map(Location::access).transpose()?.flatten();
-        let with_acl = self
-            .narrowed
-            .then(|| source.access())
-            .transpose()?
-            .flatten();
+        let may_have_acl = !self.owner && self.mode.is_some_and(|mode| mode & 0o77 != 0);
+        let with_acl = may_have_acl.then(|| source.access()).transpose()?.flatten();
         let allowed = with_acl.map_or(u32::MAX, |access| access.mode_alone().mode | !0o77);
         Ok(match self.mode {
             Some(mode) => Some(Access {

@@ -19,9 +19,6 @@ use crate::{
     store::{Capabilities, Entry, FileWriter, Overwrite, Store, probe_move, split},
 };
 
-/// A flag above the mode in a file's status.
-const HAS_ACL: u16 = 1 << 12;
-
 #[derive(Debug)]
 pub(crate) struct HdfsStore(pub Arc<HdfsClient>);
 
@@ -247,7 +244,6 @@ fn entry(status: FileStatus) -> Result<Entry> {
             .map_err(Error::bad_data)?,
         permissions: Some(Permissions {
             mode: mode_bits(status.permission),
-            has_acl: status.permission & HAS_ACL != 0,
             owner: status.owner,
             group: status.group,
             replication: status.replication.filter(|_| !status.isdir),

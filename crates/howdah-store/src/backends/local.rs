@@ -229,7 +229,6 @@ fn entry(path: &Path, name: &str) -> Result<Option<Entry>> {
         modified: Timestamp::try_from(metadata.modified()?).map_err(Error::bad_data)?,
         permissions: Some(Permissions {
             mode: metadata.mode() & 0o7777,
-            has_acl: rustix::fs::getxattr(path, ACL_ATTRIBUTE, &mut [0u8; 0][..]).is_ok(),
             owner: metadata.uid().to_string(),
             group: metadata.gid().to_string(),
             replication: None,

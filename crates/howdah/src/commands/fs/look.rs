@@ -293,15 +293,9 @@ impl Ls {
             if !self.only_paths {
                 let time = zone.to_datetime(item.entry.modified).strftime("%F %H:%M");
                 let mode = mode_letters(&item.entry);
-                let has_acl = item
-                    .entry
-                    .permissions
-                    .as_ref()
-                    .is_some_and(|known| known.has_acl);
-                let acl = if has_acl { '+' } else { ' ' };
                 write!(
                     out,
-                    "{mode}{acl}{replicas:>a$} {owner:<b$} {group:<c$} {size:>d$} {time} "
+                    "{mode} {replicas:>a$} {owner:<b$} {group:<c$} {size:>d$} {time} "
                 )?;
             }
             let path = out.spelling(item);
