@@ -6,18 +6,32 @@ use std::{
 };
 
 use bytes::Bytes;
-use futures::{StreamExt, stream::BoxStream};
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use howdah_core::{Error, Result, ResultExt};
 use tokio::runtime::{Handle, Runtime};
+
+const GATHERED_BYTES: usize = 512 << 10;
 
 /// The runtime that drives every connection, started by the first store that needs it.
 pub(super) fn runtime() -> Result<&'static Handle> {
     static RUNTIME: OnceLock<Result<Runtime>> = OnceLock::new();
     RUNTIME
-        .get_or_init(|| Runtime::new().context("starting the network threads"))
+        .get_or_init(|| {
+            keep_freed_packets();
+            Runtime::new().context("starting the network threads")
+        })
         .as_ref()
         .map(Runtime::handle)
         .map_err(Error::clone)
+}
+
+/// glibc keeps twice as much free memory as the largest block that it has seen freed. With less, it
+/// hands the packets of every transfer back to the kernel, which then has to clear them again.
+fn keep_freed_packets() {
+    drop(std::hint::black_box(Vec::<u8>::with_capacity(16 << 20)));
 }
 
 /// Reads a stream of chunks, and fails if it ends before the promised length.
@@ -34,6 +48,11 @@ impl StreamReader {
         chunks: BoxStream<'static, Result<Bytes>>,
         length: u64,
     ) -> Self {
+        let chunks = if length > GATHERED_BYTES as u64 {
+            gathered(runtime, chunks)
+        } else {
+            chunks
+        };
         Self {
             runtime,
             chunks: chunks.fuse().boxed(),
@@ -41,6 +60,32 @@ impl StreamReader {
             missing: length,
         }
     }
+}
+
+/// The same chunks, fetched a few at a time by the runtime. Waking the reader for each packet would
+/// cost more than its bytes do.
+fn gathered(
+    runtime: &Handle,
+    mut chunks: BoxStream<'static, Result<Bytes>>,
+) -> BoxStream<'static, Result<Bytes>> {
+    let (sender, mut batches) = tokio::sync::mpsc::channel(1);
+    runtime.spawn(async move {
+        let (mut batch, mut bytes) = (Vec::new(), 0);
+        while let Some(chunk) = chunks.next().await {
+            bytes += chunk.as_ref().map_or(GATHERED_BYTES, Bytes::len);
+            batch.push(chunk);
+            if bytes >= GATHERED_BYTES {
+                bytes = 0;
+                if sender.send(std::mem::take(&mut batch)).await.is_err() {
+                    return;
+                }
+            }
+        }
+        let _ = sender.send(batch).await;
+    });
+    stream::poll_fn(move |context| batches.poll_recv(context))
+        .flat_map(stream::iter)
+        .boxed()
 }
 
 impl Read for StreamReader {
