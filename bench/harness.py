@@ -136,19 +136,21 @@ class Bench:
         prepare: Callable[[Path], object] | None = None,
         size: Callable[[Path], int] = data_size,
         servers: Mapping[str, int] | None = None,
+        warm_up: bool = False,
     ) -> dict[str, Result]:
         """Prints and returns each contender's medians. Ratios are to the first contender.
 
         Every run gets a new, empty output folder, which `prepare` may fill. `digest` reduces the
         data in it to a value that must be the same for all. `servers` names the processes whose
-        CPU time is reported too.
+        CPU time is reported too. With `warm_up`, each contender first has a run that does not
+        count, so that none pays for compiling a server's Java.
         """
         only = self.options.only or [""]
         chosen = [c for c in contenders if any(part.lower() in c.name.lower() for part in only)]
         runs: dict[str, list[Result]] = {contender.name: [] for contender in chosen}
         digests: list[object] = []
         # Taking turns spreads any drift in the machine's speed over all contenders.
-        for contender in chosen * self.options.runs:
+        for contender in chosen * (self.options.runs + warm_up):
             output = Path(tempfile.mkdtemp(prefix="output-", dir=self.folder))
             if prepare:
                 prepare(output)
@@ -162,7 +164,7 @@ class Bench:
                     f"{digests[-1]!r:.2000}\n{digests[0]!r:.2000}"
                 )
             shutil.rmtree(output)
-        results = {name: Result.median(each) for name, each in runs.items()}
+        results = {name: Result.median(each[warm_up:]) for name, each in runs.items()}
         if results:
             print(f"\n{title}\n\n{_table(results)}\n", flush=True)
         return results

@@ -48,8 +48,6 @@ def compare(bench: Bench, shape: Shape, east: Hdfs, west: Hdfs) -> None:
     generate(local, shape, bench.seed)
     east.shell("-put", "-d", "-t", "8", local, "/source")
     shutil.rmtree(local)
-    # Otherwise the first contender would pay for compiling the target's Java.
-    west.shell("-cp", "-d", "-t", "8", f"{east.uri}/source/[0-1]", west.scratch())
     expected = checksums(east, "/source", shape)
 
     def same_as_source(_: Path) -> str:
@@ -77,6 +75,7 @@ def compare(bench: Bench, shape: Shape, east: Hdfs, west: Hdfs) -> None:
         prepare=lambda _: west.shell("-rm", "-r", "-f", "/target"),
         size=lambda _: int(west.shell("-du", "-s", "/target").split()[0]),
         servers={"Source": east.pid, "Target": west.pid},
+        warm_up=True,
     )
     east.shell("-rm", "-r", "/source")
 
