@@ -25,6 +25,7 @@ const TOPICS_AT_ONCE: usize = 16;
 const FOLDERS_AT_ONCE: usize = 96;
 /// A batch bounds the scratch space and the work that a crash costs. It has at least one hour.
 const BATCH_BYTES: u64 = 1 << 30;
+const BYTES_PER_SLOT: u64 = 128 << 20;
 const BATCH_FILES: usize = 5000;
 
 /// Fails if a cluster cannot be reached. Failures of topics and hours are in the report.
@@ -94,7 +95,7 @@ impl<'a> Run<'a> {
         if context.dry_run {
             context.engine = Engine::Threads;
         }
-        let scratch = matches!(context.engine, Engine::Threads).then(|| {
+        let scratch = context.engine.is_threads().then(|| {
             let share = context.memory.usable() / 3;
             context = context.with_memory(context.memory.usable() - share);
             let store = Arc::new(Scratch::new(share));
@@ -147,8 +148,9 @@ impl<'a> Run<'a> {
             let mut changed = self.list(&sessions, some).into_iter().peekable();
             while changed.peek().is_some() {
                 let (mut bytes, mut files) = (0, 0);
+                let most_bytes = BATCH_BYTES.max(BYTES_PER_SLOT * self.context.slots() as u64);
                 let batch = std::iter::from_fn(|| {
-                    let next = changed.next_if(|_| bytes < BATCH_BYTES && files < BATCH_FILES)?;
+                    let next = changed.next_if(|_| bytes < most_bytes && files < BATCH_FILES)?;
                     (bytes, files) = (bytes + next.1.bytes(), files + next.1.inputs.len());
                     Some(next)
                 });
@@ -223,6 +225,7 @@ impl<'a> Run<'a> {
             context: &self.context,
             mode: self.settings.mode,
             salt: self.salt,
+            slots: self.context.slots() as u64,
         };
         let mut by_session: Vec<Vec<(&Hour<'t>, Result<Staged>)>> =
             sessions.iter().map(|_| Vec::new()).collect();

@@ -9,6 +9,7 @@ mod context;
 mod filter;
 mod sink;
 mod source;
+mod spark;
 mod task;
 mod worker;
 
@@ -16,5 +17,6 @@ pub use context::{Context, Engine};
 pub use filter::{Comparison, Filter, Literal, Operator};
 pub use sink::{Delivered, Existing, Load, PartWriter, Sink, plain_name};
 pub use source::{Batches, Scan, Source, Split};
+pub use spark::{Briefing, Spark, SparkOptions};
 pub use task::{Task, attempt_file};
 pub use worker::Worker;

@@ -19,6 +19,11 @@ pub trait Task: Serialize + DeserializeOwned + Send {
     /// [`Context::memory`] inside the task is a budget of that size.
     fn memory(&self) -> u64;
 
+    /// About how many bytes it reads, if that is known. Small tasks travel to Spark together.
+    fn input_bytes(&self) -> Option<u64> {
+        None
+    }
+
     fn run(&self, context: &Context) -> Result<Self::Receipt>;
 }
 

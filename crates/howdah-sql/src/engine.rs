@@ -105,6 +105,14 @@ impl Iterator for Rows<'_> {
     }
 }
 
+/// The plan with its filters pushed down to its scans.
+pub fn optimize(plan: &LogicalPlan) -> Result<LogicalPlan> {
+    SessionStateBuilder::new()
+        .build()
+        .optimize(plan)
+        .map_err(engine_error)
+}
+
 fn evaluate(expr: &Expr, rows: &RecordBatch) -> Result<ArrayRef> {
     let evaluate = || -> Result<_, DataFusionError> {
         let context = SessionContext::new_with_state(SessionStateBuilder::new().build());

@@ -16,3 +16,8 @@ mod syntax;
 pub use functions::function_names;
 pub use session::{Outcome, run_script};
 pub use settings::Settings;
+
+/// Teaches a worker the tasks of this crate.
+pub fn register_tasks(worker: howdah_job::Worker) -> howdah_job::Worker {
+    worker.with::<howdah_hbase::SortTask<statements::QueryPart>>()
+}

@@ -30,7 +30,9 @@ type Opener = Box<dyn Fn() -> Result<Batches> + Send + Sync>;
 #[derive(Clone)]
 pub struct TableScan {
     context: Context,
-    table: Arc<Table>,
+    pub table: Arc<Table>,
+    /// Read these, and not the whole table.
+    pub only: Option<Vec<Split>>,
     hbase: Option<(Cluster, howdah_hbase::TableName, Mapping)>,
     schema: SchemaRef,
 }
@@ -58,8 +60,19 @@ impl TableScan {
             context: session.context.clone(),
             schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
             table: Arc::new(table),
+            only: None,
             hbase,
         })
+    }
+
+    /// Those in the partitions that may pass the filters.
+    pub fn splits(&self, filters: &[Expr]) -> Result<Vec<Split>> {
+        match &self.only {
+            Some(splits) => Ok(splits.clone()),
+            None => Split::plan(&self.context, &self.table, &|values| {
+                holds_for(filters, values)
+            }),
+        }
     }
 
     /// What each of up to `width` threads reads. Together, in order, they read the table in order.
@@ -89,19 +102,7 @@ impl TableScan {
                 })))
             })]);
         }
-        let splits = Split::plan(&self.context, &self.table, &|values| {
-            holds_for(filters, values)
-        })?;
-        let size = |split: &Split| split.range.end - split.range.start;
-        let total: u64 = splits.iter().map(size).sum();
-        let mut shares = vec![Vec::new(); width.min(splits.len()).max(1)];
-        let mut before = 0;
-        for split in splits {
-            let middle = before + size(&split) / 2;
-            before += size(&split);
-            let share = (u128::from(middle) * shares.len() as u128 / u128::from(total)) as usize;
-            shares[share].push(split);
-        }
+        let splits = self.splits(filters)?;
         let opener = |splits: Vec<Split>| -> Opener {
             let (scan, projection) = (self.clone(), projection.clone());
             Box::new(move || {
@@ -114,8 +115,26 @@ impl TableScan {
                 Ok(Box::new(splits.clone().into_iter().flat_map(read)))
             })
         };
-        Ok(shares.into_iter().map(opener).collect())
+        Ok(shares(splits, width).into_iter().map(opener).collect())
     }
+}
+
+pub fn size(split: &Split) -> u64 {
+    split.range.end - split.range.start
+}
+
+/// Cuts the splits into at most `count` stretches of about equal size.
+pub fn shares(splits: Vec<Split>, count: usize) -> Vec<Vec<Split>> {
+    let total: u64 = splits.iter().map(size).sum();
+    let mut shares = vec![Vec::new(); count.min(splits.len()).max(1)];
+    let mut before = 0;
+    for split in splits {
+        let middle = before + size(&split) / 2;
+        before += size(&split);
+        let share = (u128::from(middle) * shares.len() as u128 / u128::from(total)) as usize;
+        shares[share].push(split);
+    }
+    shares
 }
 
 #[async_trait]

@@ -43,6 +43,10 @@ pub(crate) struct Session<'a> {
     pub database: String,
     /// Statements are checked and planned, and neither read rows nor change anything.
     pub is_rehearsal: bool,
+    /// The statement in hand, with its variables replaced.
+    pub text: String,
+    /// A worker's, which has no catalogue.
+    given_tables: Vec<Table>,
     engine: &'a OnceLock<Result<Engine>>,
 }
 
@@ -59,7 +63,7 @@ pub fn run_script(
     out: &mut (dyn Write + Send),
     done: &mut (dyn FnMut(Outcome) + Send),
 ) -> Result<()> {
-    let mut run = || {
+    on_deep_stack(|| {
         let engine = OnceLock::new();
         for is_rehearsal in [true, false]
             .into_iter()
@@ -76,14 +80,16 @@ pub fn run_script(
                 settings: settings.clone(),
                 database: DEFAULT_DATABASE.to_owned(),
                 is_rehearsal,
+                text: String::new(),
+                given_tables: Vec::new(),
                 engine: &engine,
             };
             for source in split_statements(script) {
                 let started = Instant::now();
-                let statement = session
-                    .settings
-                    .substitute(&source.text)
-                    .and_then(|text| parse_statement(&text));
+                let statement = session.settings.substitute(&source.text).and_then(|text| {
+                    session.text = text;
+                    parse_statement(&session.text)
+                });
                 let outcome = statement
                     .and_then(|statement| statements::run(&mut session, &statement, out))
                     .context(format_args!("line {}", source.line))?;
@@ -97,11 +103,35 @@ pub fn run_script(
             }
         }
         Ok(())
-    };
+    })
+}
+
+/// Runs `work` in a session that knows only these tables.
+pub(crate) fn with_tables(
+    context: &Context,
+    database: &str,
+    tables: Vec<Table>,
+    work: impl FnOnce(&Session<'_>) -> Result<()> + Send,
+) -> Result<()> {
+    on_deep_stack(|| {
+        work(&Session {
+            context,
+            catalog: Catalog::at(context.stores.resolve("/dev/null")?),
+            settings: Settings::default(),
+            database: database.to_owned(),
+            is_rehearsal: false,
+            text: String::new(),
+            given_tables: tables,
+            engine: &OnceLock::new(),
+        })
+    })
+}
+
+fn on_deep_stack(run: impl FnOnce() -> Result<()> + Send) -> Result<()> {
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new()
             .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, &mut run)
+            .spawn_scoped(scope, run)
             .context("starting the script")?;
         thread
             .join()
@@ -131,6 +161,9 @@ impl Session<'_> {
 
     pub fn table(&self, name: &Name) -> Result<Table> {
         let name = self.qualify(name)?;
+        if let Some(given) = self.given_tables.iter().find(|table| table.name == name) {
+            return Ok(given.clone());
+        }
         self.catalog
             .table(&name)?
             .resolved(&self.context.stores)

@@ -46,11 +46,17 @@ impl Stores {
     }
 
     /// Reaches the coordinator's clusters as it does, whatever this machine's configuration says.
-    pub fn for_worker(settings: ClusterSettings) -> Self {
+    /// `conf` is for the other stores.
+    pub fn for_worker(settings: ClusterSettings, conf: HadoopConf) -> Self {
         Self {
             given_confs: settings.into_confs().into(),
-            ..Self::default()
+            ..Self::with_conf(conf)
         }
+    }
+
+    /// The scheme and authority of each store that has been used.
+    pub fn open_uris(&self) -> Vec<String> {
+        self.open.lock().keys().cloned().collect()
     }
 
     /// The same stores over connections of their own, as someone else where they are secured.

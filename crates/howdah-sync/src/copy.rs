@@ -7,10 +7,9 @@ use std::{
     fmt,
     io::{self, Read, Write},
     sync::Arc,
-    time::Duration,
 };
 
-use howdah_core::{Error, Meter, Result, Retry};
+use howdah_core::{Error, Meter, Result};
 use howdah_job::{Context, Task, attempt_file};
 use howdah_store::Location;
 use serde::{Deserialize, Serialize};
@@ -27,13 +26,6 @@ const OVERHEAD: u64 = 256 << 10;
 /// A large copy is synced this often, so that the disks work while the network does. What is
 /// readable by then is read back at once, not all at the end.
 const SYNC_STEP: u64 = 32 << 20;
-
-/// Rides out a lost connection or DataNode. A longer outage is for the next run.
-const RETRY: Retry = Retry {
-    attempts: 4,
-    first_pause: Duration::from_millis(200),
-    longest_pause: Duration::from_secs(2),
-};
 
 /// The XXH3-128 of a file's content. It detects accidents, not forgeries.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -147,19 +139,15 @@ pub fn write_verified(
     Ok(written)
 }
 
-/// Repeats `attempt` under a fresh name while it fails for a passing reason.
+/// One attempt of a task at a copy.
 pub(crate) fn attempt_copy(
     from: &Location,
-    fresh_name: impl Fn() -> Location,
+    to: &Location,
     options: &CopyOptions,
-) -> Result<(Location, Copied)> {
-    RETRY.run(|| {
-        let to = fresh_name();
-        let copied = copy_verified(from, &to, options).inspect_err(|_| {
-            // Only to free the space early: the staging folder goes when the lock ends.
-            let _ = to.delete();
-        })?;
-        Ok((to, copied))
+) -> Result<Copied> {
+    copy_verified(from, to, options).inspect_err(|_| {
+        // Only to free the space early: the staging folder goes when the lock ends.
+        let _ = to.delete();
     })
 }
 
@@ -206,10 +194,15 @@ impl Task for CopyTask {
         self.memory
     }
 
+    fn input_bytes(&self) -> Option<u64> {
+        self.options.size
+    }
+
     fn run(&self, context: &Context) -> Result<StagedCopy> {
         let from = context.stores.resolve(&self.from)?;
         let staging = context.stores.resolve(&self.staging)?;
-        let (staged, copied) = attempt_copy(&from, || attempt_file(&staging), &self.options)?;
+        let staged = attempt_file(&staging);
+        let copied = attempt_copy(&from, &staged, &self.options)?;
         Ok(StagedCopy {
             name: staged.name().to_owned(),
             copied,

@@ -35,6 +35,13 @@ impl Throttle {
         self.bytes_per_second.get()
     }
 
+    /// An equal part of the rate, for each of that many processes.
+    #[must_use]
+    pub(crate) fn share(&self, processes: usize) -> Self {
+        let rate = self.bytes_per_second() / processes.max(1) as u64;
+        Self::new(NonZero::new(rate).unwrap_or(NonZero::<u64>::MIN))
+    }
+
     /// Sleeps until `bytes` more are within the limit.
     pub fn pace(&self, bytes: u64) {
         std::thread::sleep(self.delay(bytes, Instant::now()));

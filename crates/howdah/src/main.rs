@@ -2,6 +2,7 @@
 
 mod catalog;
 mod commands;
+mod engine;
 mod flags;
 mod report;
 
@@ -40,7 +41,7 @@ enum Command {
     Doctor(commands::doctor::Args),
     Completions(commands::completions::Args),
     #[command(hide = true)]
-    Task,
+    Task(commands::task::Args),
 }
 
 fn main() -> ExitCode {
@@ -58,6 +59,6 @@ fn main() -> ExitCode {
         Command::Runs(args) => commands::runs::run(args),
         Command::Doctor(args) => commands::doctor::run(&args),
         Command::Completions(args) => commands::completions::run(&args, Cli::command()),
-        Command::Task => commands::task::run(),
+        Command::Task(args) => commands::task::run(&args),
     }
 }

@@ -16,20 +16,27 @@ use crate::{
 
 /// About 50,000 keys of gzipped JSON, whose table stays in a processor's cache.
 const BYTES_PER_BUCKET: u64 = 4 << 20;
+/// Where keys pass through a store, each bucket costs two calls for each run of keys.
+const BYTES_PER_SHARED_BUCKET: u64 = 128 << 20;
 const MAX_BUCKETS: u64 = 1024;
 /// Each bucket's receipt has counts for each file, and the coordinator holds them all.
 const MAX_BUCKETS_TIMES_FILES: u64 = 1 << 18;
 const MIN_BUCKETS_TO_SAMPLE: usize = 4;
 const MIN_TABLE_KEYS: u64 = 16;
 
-fn buckets(work: &Work<'_>) -> usize {
-    let most = MAX_BUCKETS_TIMES_FILES / work.hour.inputs.len().max(1) as u64;
-    (work.hour.bytes() / BYTES_PER_BUCKET)
-        .min(most)
-        .clamp(1, MAX_BUCKETS) as usize
-}
-
 impl Pipeline<'_> {
+    fn buckets(&self, work: &Work<'_>) -> usize {
+        let bytes = work.hour.bytes();
+        let wanted = match self.context.engine.is_threads() {
+            true => bytes / BYTES_PER_BUCKET,
+            false => {
+                (bytes / BYTES_PER_SHARED_BUCKET).max(self.slots.min(bytes / BYTES_PER_BUCKET))
+            }
+        };
+        let most = MAX_BUCKETS_TIMES_FILES / work.hour.inputs.len().max(1) as u64;
+        wanted.min(most).clamp(1, MAX_BUCKETS) as usize
+    }
+
     /// Counts each hour with its best cluster as the preferred one.
     pub(super) fn count<'a>(
         &self,
@@ -54,7 +61,7 @@ impl Pipeline<'_> {
             threads,
             scanned,
             |(work, scans)| {
-                let sampled = usize::from(buckets(work) >= MIN_BUCKETS_TO_SAMPLE);
+                let sampled = usize::from(self.buckets(work) >= MIN_BUCKETS_TO_SAMPLE);
                 self.resolve_tasks(work, scans, 0).take(sampled).collect()
             },
             |(work, scans), passes| Ok(census(work, scans, 0, passes)),
@@ -91,7 +98,7 @@ impl Pipeline<'_> {
     }
 
     fn scan_tasks(&self, work: &Work<'_>) -> Vec<ScanTask> {
-        let (hour, buckets) = (&work.hour, buckets(work));
+        let (hour, buckets) = (&work.hour, self.buckets(work));
         let task = |input| ScanTask {
             file: hour.location_of(input).to_string(),
             size: input.entry.size,
@@ -110,7 +117,7 @@ impl Pipeline<'_> {
         scans: &[Scanned],
         preferred: usize,
     ) -> impl Iterator<Item = ResolveTask> {
-        let (clusters, buckets) = (work.hour.clusters(), buckets(work));
+        let (clusters, buckets) = (work.hour.clusters(), self.buckets(work));
         let files = work
             .hour
             .inputs

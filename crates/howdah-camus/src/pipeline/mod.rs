@@ -24,6 +24,8 @@ pub(crate) struct Pipeline<'a> {
     pub context: &'a Context,
     pub mode: Mode,
     pub salt: u64,
+    /// Asked for once, since the number of an hour's buckets must not change between stages.
+    pub slots: u64,
 }
 
 impl Pipeline<'_> {

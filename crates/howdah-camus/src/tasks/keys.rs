@@ -12,7 +12,7 @@ use std::io::Write;
 use howdah_core::{Error, Result};
 use howdah_store::{FileWriter, Location};
 
-const RECORD_BYTES: usize = 28;
+pub(super) const RECORD_BYTES: usize = 28;
 const RUN_RECORDS: usize = 128 << 10;
 pub(super) const RUN_BYTES: usize = RUN_RECORDS * RECORD_BYTES;
 

@@ -9,7 +9,7 @@ use howdah_store::Location;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    keys::{BucketReader, RUN_BYTES, Record},
+    keys::{BucketReader, RECORD_BYTES, RUN_BYTES, Record},
     scan::is_json,
 };
 
@@ -211,6 +211,11 @@ impl Task for ResolveTask {
         self.capacity as u64 * Self::bytes_per_key(self.holders)
             + RUN_BYTES as u64
             + self.writer_memory
+    }
+
+    fn input_bytes(&self) -> Option<u64> {
+        let records: u64 = self.files.iter().map(|file| file.records).sum();
+        Some(records / self.buckets as u64 * RECORD_BYTES as u64)
     }
 
     fn run(&self, context: &Context) -> Result<Vec<Pass>> {

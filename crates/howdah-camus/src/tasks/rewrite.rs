@@ -62,6 +62,10 @@ impl Task for RewriteTask {
         3 * MAX_LINE as u64 + self.writer_memory
     }
 
+    fn input_bytes(&self) -> Option<u64> {
+        Some(self.reading.stored.bytes)
+    }
+
     fn run(&self, context: &Context) -> Result<Rewritten> {
         let file = context.stores.resolve(&self.file)?;
         let staging = self.staging.as_ref().map(|uri| context.stores.resolve(uri));

@@ -54,6 +54,10 @@ impl Task for ScanTask {
         (3 * RUN_BYTES + 3 * MAX_LINE) as u64 + self.writer_memory
     }
 
+    fn input_bytes(&self) -> Option<u64> {
+        Some(self.size)
+    }
+
     fn run(&self, context: &Context) -> Result<Scanned> {
         let file = context.stores.resolve(&self.file)?;
         let keys = attempt_file(&context.stores.resolve(&self.scratch)?);

@@ -101,7 +101,7 @@ impl Generator {
         let lock = (!context.dry_run).then(|| context.lock(std::slice::from_ref(&root)));
         let lock = lock.transpose()?;
         let spill = match (staging(&lock), &context.engine, &options.spill_folder) {
-            (Some(staging), Engine::Processes { .. }, _) => {
+            (Some(staging), engine, _) if !engine.is_threads() => {
                 SpillTarget::Shared(staging.to_string())
             }
             // The temporary folder may be small, or in memory.
@@ -142,7 +142,7 @@ impl Generator {
 
     /// Sorts splits as tasks, wherever the context runs those.
     pub fn sort<S: Split>(&self, splits: Vec<S>) -> Result<Vec<Runs>> {
-        let share = self.memory / self.context.threads as u64;
+        let share = self.memory / self.context.tasks_per_budget() as u64;
         let tasks = splits
             .into_iter()
             .enumerate()
@@ -210,11 +210,11 @@ impl Generator {
             .iter()
             .map(|settings| NewFile::memory(&self.root, settings))
             .sum();
-        let share = self.memory / self.context.threads as u64;
+        let share = self.memory / self.context.tasks_per_budget() as u64;
         let sort_memory = share.saturating_sub(file_memory).max(share / 2) / 2;
         let runs = parts.into_iter().flat_map(|part| part.runs).collect();
         let runs = reduce_runs(&self.context, runs, sort_memory, &self.plan.spill)?;
-        let ranges = ranges::plan_ranges(&runs, &splits, self.context.threads);
+        let ranges = ranges::plan_ranges(&runs, &splits, self.context.slots());
         let (closer, to_close) = std::sync::mpsc::sync_channel(1);
         // Elsewhere a close may fail for a passing reason, and then its task must run again.
         let closer = Some(closer).filter(|_| self.root.store().uri() == "file://");

@@ -11,10 +11,10 @@ const MAX_FILES_FOR_SPEED: u64 = 12;
 
 /// One range for each region, and several for one that holds more than a thread's share.
 /// The largest come first, so that the threads end together.
-pub(super) fn plan_ranges(runs: &[Run], splits: &[Vec<u8>], threads: usize) -> Vec<KeyRange> {
+pub(super) fn plan_ranges(runs: &[Run], splits: &[Vec<u8>], slots: usize) -> Vec<KeyRange> {
     let mut samples: Vec<_> = runs.iter().flat_map(Run::samples).collect();
     samples.sort_unstable();
-    cut(&samples, splits, threads)
+    cut(&samples, splits, slots)
 }
 
 fn cut(mut samples: &[(&[u8], u64)], splits: &[Vec<u8>], threads: usize) -> Vec<KeyRange> {

@@ -104,7 +104,7 @@ pub trait Split: Serialize + DeserializeOwned + Send {
     fn read(
         &self,
         context: &Context,
-        take: &mut dyn FnMut(&RecordBatch) -> Result<()>,
+        take: &mut (dyn FnMut(&RecordBatch) -> Result<()> + Send),
     ) -> Result<()>;
 }
 

@@ -12,6 +12,8 @@ const MAX_RECORD: usize = 1 << 30;
 /// Small runs are sorted within the processor's cache. They grow with the input, so that there
 /// are never very many.
 const FIRST_RUN: usize = 16 << 20;
+/// On a store, each task makes a call for each run that it reads.
+const FIRST_SHARED_RUN: usize = 128 << 20;
 const MAX_RUN: usize = 1 << 30;
 /// Beyond this many, each run keeps only every second mark.
 const MAX_MARKS: usize = 50_000;
@@ -71,7 +73,11 @@ impl ExternalSort {
             self.shared = howdah_hfile::shared_length(first, key);
         }
         self.entries.push(start as u128);
-        let limit = (FIRST_RUN * (1 + self.runs.len() / 8))
+        let first_run = match self.target {
+            SpillTarget::Local { .. } => FIRST_RUN,
+            SpillTarget::Shared(_) => FIRST_SHARED_RUN,
+        };
+        let limit = (first_run * (1 + self.runs.len() / 8))
             .min(self.memory)
             .min(MAX_RUN);
         if self.records.len() + size_of_val(&self.entries[..]) >= limit {

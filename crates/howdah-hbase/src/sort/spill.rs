@@ -55,7 +55,7 @@ impl SpillTarget {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum SpillFile {
-    Shared(String),
+    Shared(Arc<str>),
     #[serde(skip)]
     Local(Arc<File>),
 }
@@ -161,7 +161,7 @@ impl Spill {
             SpillTarget::Shared(staging) => {
                 let location = howdah_job::attempt_file(&stores.resolve(staging)?);
                 (
-                    SpillFile::Shared(location.to_string()),
+                    SpillFile::Shared(location.to_string().into()),
                     Sink::Shared(location.create()?),
                     0,
                 )

@@ -138,7 +138,11 @@ impl Split for Rows {
         0
     }
 
-    fn read(&self, _: &Context, take: &mut dyn FnMut(&RecordBatch) -> Result<()>) -> Result<()> {
+    fn read(
+        &self,
+        _: &Context,
+        take: &mut (dyn FnMut(&RecordBatch) -> Result<()> + Send),
+    ) -> Result<()> {
         take(&pairs().batch(&self.0))
     }
 }

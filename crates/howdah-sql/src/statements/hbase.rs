@@ -4,7 +4,7 @@ use howdah_core::{Error, Result};
 use howdah_hbase::{GenerateOptions, Generator, Mapping, Output, TableName};
 use howdah_hive::Table;
 
-use super::insert::drain;
+use super::{insert::drain, parts};
 use crate::{
     bind::Relation,
     session::{Outcome, Session},
@@ -76,6 +76,10 @@ pub fn insert(session: &Session<'_>, table: &Table, relation: &Relation) -> Resu
     if matches!(output, Output::Table) && cluster.is_none() {
         return Err(howdah_hbase::not_configured());
     }
+    let is_divided = !session.context.engine.is_threads();
+    if is_divided {
+        parts::check(&relation.plan)?;
+    }
     if session.is_rehearsal {
         return Ok(Outcome::new(format_args!("writes HFiles for {name}")));
     }
@@ -88,15 +92,19 @@ pub fn insert(session: &Session<'_>, table: &Table, relation: &Relation) -> Resu
         options,
     )?;
     let memory = session.context.memory.usable() as usize / 6;
-    let runs = drain(
-        session,
-        table,
-        relation,
-        memory,
-        |index, count| generator.sorter(index, count),
-        |sorter, batch| sorter.push(batch),
-        |sorter| sorter.finish(),
-    )?;
+    let parts = is_divided.then(|| parts::divide(session, table, relation));
+    let runs = match parts.transpose()?.flatten() {
+        Some(parts) => generator.sort(parts)?,
+        None => drain(
+            session,
+            table,
+            relation,
+            memory,
+            |index, count| generator.sorter(index, count),
+            |sorter, batch| sorter.push(batch),
+            |sorter| sorter.finish(),
+        )?,
+    };
     let generated = generator.finish(runs)?;
     Ok(Outcome {
         rows: generated.rows,

@@ -88,7 +88,7 @@ fn fixed_partition(table: &Table, statement: &ast::Insert) -> Result<Vec<Typed>>
 }
 
 /// The query's rows, with the table's columns and types.
-fn rows_for(
+pub fn rows_for(
     session: &Session<'_>,
     table: &Table,
     statement: &ast::Insert,
@@ -193,6 +193,13 @@ pub fn into_files(
             },
             table.folder(&session.context.stores)?
         )));
+    }
+    if !session.context.engine.is_threads() {
+        let note = "only HFiles are written on Spark, so this machine does the work";
+        session
+            .context
+            .progress
+            .note(format_args!("{}: {note}", table.name));
     }
     let insert = Insert::begin(session.context, table)?;
     let share = session.context.memory.usable() as usize / 3;

@@ -3,7 +3,10 @@
 mod ddl;
 pub mod hbase;
 mod insert;
+mod parts;
 mod print;
+
+pub use parts::QueryPart;
 
 use std::io::Write;
 

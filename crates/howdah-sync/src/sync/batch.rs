@@ -32,6 +32,7 @@ const USUAL_FILES: usize = 4096;
 const USUAL_BYTES: u64 = 4 << 30;
 /// Enough large files to keep several streams busy.
 const FEWEST_FILES: usize = 8;
+const FILES_PER_SLOT: usize = 8;
 const FEWEST_FILES_TO_SAMPLE: usize = 16;
 /// A file's share of the batch, its commit and its journal entry, with room to spare.
 const MEMORY_PER_FILE: u64 = 8 << 10;
@@ -71,8 +72,12 @@ impl Job<'_> {
             .as_ref()
             .map(Throttle::bytes_per_second);
         let bytes = rate.map_or(USUAL_BYTES, |rate| rate.saturating_mul(60).min(USUAL_BYTES));
-        count >= files.max(USUAL_FILES).min(most)
-            || count >= FEWEST_FILES && self.batch.bytes >= bytes
+        // Asked last, since it may start Spark.
+        let feeds_every_slot =
+            || self.context.engine.is_threads() || count >= FILES_PER_SLOT * self.context.slots();
+        let is_enough =
+            count >= files.max(USUAL_FILES) || count >= FEWEST_FILES && self.batch.bytes >= bytes;
+        count >= most || is_enough && feeds_every_slot()
     }
 
     /// Runs and commits the batch. A file that fails is reported, and the others go ahead.
@@ -136,8 +141,11 @@ impl Job<'_> {
         files: &[(Pair, Target)],
         made: &Mutex<Vec<Arc<Folder>>>,
     ) -> Vec<Option<Result<Transferred>>> {
-        let failures_in_a_row = AtomicUsize::new(0);
         let sample = self.sample_new_file(files);
+        if !self.context.engine.is_threads() {
+            return self.transfer_elsewhere(files, made, sample.as_ref());
+        }
+        let failures_in_a_row = AtomicUsize::new(0);
         parallel_map(self.transfers, files, |(pair, target)| {
             if failures_in_a_row.load(Relaxed) >= OUTAGE {
                 return None;
@@ -158,6 +166,36 @@ impl Job<'_> {
         })
     }
 
+    /// The whole batch as one stage.
+    fn transfer_elsewhere(
+        &self,
+        files: &[(Pair, Target)],
+        made: &Mutex<Vec<Arc<Folder>>>,
+        sample: Option<&Entry>,
+    ) -> Vec<Option<Result<Transferred>>> {
+        let opened = parallel_map(self.width, files, |(pair, _)| {
+            pair.folder.open(made, self.context.dry_run)
+        });
+        let throttle = self.options.throttle.as_ref().filter(|_| !files.is_empty());
+        let throttle = throttle.map(|whole| whole.share(self.context.slots().min(files.len())));
+        let ready = files
+            .iter()
+            .zip(&opened)
+            .filter(|(_, opened)| opened.is_ok());
+        let tasks = ready.map(|((pair, target), _)| {
+            let mut task = self.task(pair, *target, sample);
+            task.options.throttle.clone_from(&throttle);
+            task
+        });
+        let mut receipts = self
+            .context
+            .run_each("Copying", self.transfers, tasks.collect())
+            .into_iter();
+        let receipt =
+            |opened: Result<()>| opened.map_or_else(|error| Some(Err(error)), |()| receipts.next());
+        opened.into_iter().map(receipt).collect()
+    }
+
     /// What the store makes of a new file, which spares a call for each copy that wants that mode.
     fn sample_new_file(&self, files: &[(Pair, Target)]) -> Option<Entry> {
         let new = files
@@ -171,7 +209,7 @@ impl Job<'_> {
 
     fn task(&self, pair: &Pair, target: Target, sample: Option<&Entry>) -> TransferTask {
         let attributes = match (self.attributes(pair), sample) {
-            (all, Some(sample)) if target == Target::Missing => all.lacking_in_new(sample),
+            (all, Some(sample)) if target == Target::Missing => all.for_new_file_like(sample),
             (all, _) => all,
         };
         TransferTask {

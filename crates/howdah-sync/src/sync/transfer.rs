@@ -52,6 +52,13 @@ impl Task for TransferTask {
         self.memory
     }
 
+    /// Tasks in one process would each have the bandwidth of their slot.
+    fn input_bytes(&self) -> Option<u64> {
+        self.options
+            .size
+            .filter(|_| self.options.throttle.is_none())
+    }
+
     fn run(&self, context: &Context) -> Result<Transferred> {
         let from = context.stores.resolve(&self.from)?;
         let target = context.stores.resolve(&self.root)?.join(&self.path);
@@ -68,11 +75,11 @@ impl Task for TransferTask {
             return Ok(Transferred::Copied(None));
         };
         let staging = context.stores.resolve(staging)?;
-        let fresh_name = || match may_be_refused(&self.path) {
+        let staged = match may_be_refused(&self.path) {
             true => attempt_file(&staging).join(&self.path),
             false => attempt_file(&staging),
         };
-        let (staged, _) = attempt_copy(&from, fresh_name, &self.options)?;
+        attempt_copy(&from, &staged, &self.options)?;
         let replaced = (self.target != Target::Missing).then_some(&target);
         self.attributes.apply(&from, &staged, replaced)?;
         let name = staged.relative_to(&staging).map(str::to_owned);

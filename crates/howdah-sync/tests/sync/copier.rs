@@ -10,7 +10,6 @@ use std::{
 
 use howdah_core::Kind;
 use howdah_faults::MemoryStore;
-use howdah_job::Task;
 use howdah_store::{Capabilities, Entry, FileWriter, Store};
 use howdah_sync::copy::{CopyOptions, CopyTask, Digest, copy_verified, digest};
 
@@ -77,7 +76,7 @@ fn a_copy_that_reads_back_wrong_fails_and_the_task_makes_another() {
 
     let task = CopyTask::new(&from, &at("staging"), CopyOptions::default());
     let sent: CopyTask = serde_json::from_str(&serde_json::to_string(&task).unwrap()).unwrap();
-    let receipt = sent.run(&context).unwrap();
+    let receipt = context.run_task(&sent).unwrap();
     assert_eq!(
         visible_files(&at("staging")),
         tree(&[(&receipt.name, "content")])

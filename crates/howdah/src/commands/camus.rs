@@ -7,6 +7,7 @@ use howdah_core::{Error, human_bytes};
 use jiff::Timestamp;
 
 use crate::{
+    engine::EngineFlags,
     flags::JobFlags,
     report::{Report, run_job, table},
 };
@@ -76,6 +77,8 @@ pub struct Args {
 
     #[command(flatten)]
     flags: JobFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 pub fn run(args: Args) -> ExitCode {
@@ -102,6 +105,7 @@ pub fn run(args: Args) -> ExitCode {
         _ => "camus".to_owned(),
     };
     run_job(&command, &flags, |context| {
+        let context = &args.engine.apply(context, &flags)?;
         howdah_camus::run(context, &Settings::new(&options?, Timestamp::now())?)
     })
 }

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use crate::{
     catalog::CatalogFlags,
+    engine::EngineFlags,
     flags::JobFlags,
     report::{Report, run_job},
 };
@@ -56,6 +57,8 @@ pub struct Args {
     catalog: CatalogFlags,
     #[command(flatten)]
     flags: JobFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 fn pair(text: &str) -> Result<(String, String), &'static str> {
@@ -84,7 +87,9 @@ impl Report for Ran {
 }
 
 pub fn run(args: &Args) -> ExitCode {
-    run_job("sql", &args.flags, |context| script(context, args))
+    run_job("sql", &args.flags, |context| {
+        script(&args.engine.apply(context, &args.flags)?, args)
+    })
 }
 
 fn script(context: &Context, args: &Args) -> Result<Ran> {

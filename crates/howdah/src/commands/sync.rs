@@ -8,6 +8,7 @@ use jiff::{Span, Zoned};
 use serde::Serialize;
 
 use crate::{
+    engine::EngineFlags,
     flags::{JobFlags, parse_size},
     report::{Report, run_job, table},
 };
@@ -81,6 +82,8 @@ pub struct Args {
 
     #[command(flatten)]
     flags: JobFlags,
+    #[command(flatten)]
+    engine: EngineFlags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -103,7 +106,7 @@ fn parse_rate(text: &str) -> Result<NonZero<u64>, String> {
 
 pub fn run(args: &Args) -> ExitCode {
     run_job("sync", &args.flags, |context| {
-        let options = options(args)?;
+        let (context, options) = (&args.engine.apply(context, &args.flags)?, options(args)?);
         Ok(Outcome {
             report: howdah_sync::sync(context, &args.source, &args.destination, &options)?,
             list_changes: args.verbose || context.dry_run,

@@ -1,0 +1,157 @@
+//! The Spark engine. Each stage is one Spark job, and each of Spark's tasks starts this binary.
+
+mod briefing;
+mod driver;
+
+use std::{
+    ops::Range,
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+};
+
+pub use briefing::Briefing;
+use driver::{Driver, Reply};
+use howdah_core::{Error, Progress, Result};
+
+use crate::{Context, Task, worker};
+
+/// Starting a Spark task and a process costs some tens of milliseconds, so small tasks share one.
+const PACK_BYTES: u64 = 64 << 20;
+const PACK_TASKS: usize = 500;
+
+#[derive(Clone, Debug)]
+pub struct SparkOptions {
+    /// The `spark-submit` to run, and its options.
+    pub submit: PathBuf,
+    pub arguments: Vec<String>,
+    /// The application's name, unless the options give one.
+    pub name: String,
+    /// The program that is shipped to the nodes. It must serve `task --briefed`.
+    pub program: PathBuf,
+    /// The most memory that one such process uses.
+    pub memory: u64,
+    /// Where Spark's own log goes; by default a temporary file, which is kept if Spark fails.
+    pub log: Option<PathBuf>,
+}
+
+/// A Spark application, which starts when it is first needed and ends with the last clone.
+#[derive(Clone, Debug)]
+pub struct Spark(Arc<Application>);
+
+#[derive(Debug)]
+struct Application {
+    options: SparkOptions,
+    driver: OnceLock<Result<Driver>>,
+    briefer: briefing::Briefer,
+}
+
+impl Spark {
+    pub fn new(options: SparkOptions) -> Result<Self> {
+        let words = options.arguments.join(" ").replace('=', " ").to_lowercase();
+        if words.contains("deploy-mode cluster") || words.contains("deploymode cluster") {
+            return Err(
+                Error::usage("Spark's driver must run beside howdah, not in the cluster")
+                    .remedy("Leave out --deploy-mode"),
+            );
+        }
+        Ok(Self(Arc::new(Application {
+            options,
+            driver: OnceLock::new(),
+            briefer: briefing::Briefer::default(),
+        })))
+    }
+
+    fn driver(&self, progress: &Progress) -> Result<&Driver> {
+        let started = self
+            .0
+            .driver
+            .get_or_init(|| Driver::start(&self.0.options, progress));
+        started.as_ref().map_err(Error::clone)
+    }
+
+    /// If Spark is out of reach this is 1, and the next stage says why.
+    pub(crate) fn slots(&self, progress: &Progress) -> usize {
+        self.driver(progress).and_then(Driver::slots).unwrap_or(1)
+    }
+
+    /// Hands `take` each task's position and outcome as they come, until it fails.
+    pub(crate) fn run<T: Task>(
+        &self,
+        context: &Context,
+        name: &str,
+        width: usize,
+        tasks: &[T],
+        mut take: impl FnMut(usize, Result<T::Receipt>) -> Result<()>,
+    ) -> Result<()> {
+        if tasks.is_empty() {
+            return Ok(());
+        }
+        let driver = self.driver(&context.progress)?;
+        let packs = pack(tasks.iter().map(T::input_bytes), driver.slots()?);
+        let briefing = self.0.briefer.brief(&context.stores)?;
+        let stage = driver.submit(name, packs.len(), |out| {
+            writeln!(out, "{briefing}")?;
+            (packs.iter()).try_for_each(|pack| {
+                worker::write_order(&mut *out, &tasks[pack.clone()], width, context)
+            })
+        })?;
+        let mut waiting: Vec<_> = packs.into_iter().map(Some).collect();
+        for _ in 0..waiting.len() {
+            let garbled = || Error::failed(format!("{name}: a worker's answer is garbled"));
+            let Reply::Answer(index, answer) = stage.next().map_err(|error| error.context(name))?
+            else {
+                return Err(garbled());
+            };
+            let pack = waiting
+                .get_mut(index)
+                .and_then(Option::take)
+                .ok_or_else(garbled)?;
+            let outcomes =
+                worker::read_answer::<T>(answer.as_bytes(), pack.len()).ok_or_else(garbled)?;
+            pack.zip(outcomes)
+                .try_for_each(|(index, outcome)| take(index, outcome))?;
+        }
+        Ok(())
+    }
+}
+
+/// Groups neighbouring small tasks, but leaves work for every slot.
+fn pack(sizes: impl ExactSizeIterator<Item = Option<u64>>, slots: usize) -> Vec<Range<usize>> {
+    let most = sizes.len().div_ceil(slots.max(1)).min(PACK_TASKS);
+    let (mut packs, mut filled) = (Vec::<Range<usize>>::new(), 0);
+    for (index, size) in sizes.enumerate() {
+        let size = size.unwrap_or(u64::MAX).min(PACK_BYTES + 1);
+        match packs.last_mut() {
+            Some(last) if last.len() < most && filled + size <= PACK_BYTES => {
+                last.end += 1;
+                filled += size;
+            }
+            _ => {
+                packs.push(index..index + 1);
+                filled = size;
+            }
+        }
+    }
+    packs
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_small_tasks_share_a_process_and_every_slot_gets_one() {
+        let sizes = [
+            Some(1),
+            Some(0),
+            None,
+            Some(0),
+            Some(PACK_BYTES),
+            Some(1),
+            Some(1),
+        ];
+        assert_eq!(pack(sizes.into_iter(), 1), [0..2, 2..3, 3..5, 5..7]);
+        assert_eq!(pack([Some(1); 9].into_iter(), 3), [0..3, 3..6, 6..9]);
+        assert_eq!(pack([Some(1); 1200].into_iter(), 1).len(), 3);
+    }
+}
