@@ -3,12 +3,16 @@
 import gzip
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from bench import flows
 from bench.harness import Bench, Command, Function
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 EVENTS = 2_000_000
 LEVEL = 6
@@ -61,20 +65,22 @@ def duckdb_peer(source: Path, output: Path) -> None:
 
 
 def spark_peer(source: Path, output: Path) -> Iterator[None]:
-    from pyspark.sql.functions import json_tuple
-
     from interop import spark
 
     with spark.session(output / "spark", len(os.sched_getaffinity(0)), hive=False) as session:
         yield
-        lines = session.read.text(_inputs(source))
-        keyed = lines.select(
-            "value", json_tuple("value", *flows.DIMENSIONS).alias(*flows.DIMENSIONS)
-        )
-        unique = keyed.dropDuplicates(flows.DIMENSIONS).select("value")
-        unique.write.text(str(_folder(output)), compression="gzip")
-        _copy_to_second_cluster(output)
+        deduplicate_in_spark(session, source, output)
         yield
+
+
+def deduplicate_in_spark(session: "SparkSession", source: Path, output: Path) -> None:
+    from pyspark.sql.functions import json_tuple
+
+    lines = session.read.text(_inputs(source))
+    keyed = lines.select("value", json_tuple("value", *flows.DIMENSIONS).alias(*flows.DIMENSIONS))
+    unique = keyed.dropDuplicates(flows.DIMENSIONS).select("value")
+    unique.write.text(str(_folder(output)), compression="gzip")
+    _copy_to_second_cluster(output)
 
 
 def _files(output: Path, cluster: str) -> list[Path]:
@@ -104,9 +110,18 @@ def _bytes_per_event(source: Path) -> float:
     return _size(source) / sum(int(file.name.split(".")[3]) for file in files)
 
 
-def _howdah(program: Path, config: Path) -> Command:
+def howdah_command(
+    bench: Bench, flags: Sequence[str] = (), env: Mapping[str, str] | None = None
+) -> Command:
+    program, config = bench.build("howdah"), bench.folder / "camus.yml"
+    config.write_text(
+        f"mode: deduplicate\ncamusPath: camus\ntopics: {{{flows.TOPIC}: {flows.DIMENSIONS}}}\n"
+        f"from: {flows.HOUR}\nto: 2026-01-16\ntimeZone: UTC\n"
+    )
     return Command(
-        "howdah", lambda out: [program, "camus", "-c", config, "-n", f"{out}/work/a,{out}/work/b"]
+        "howdah",
+        lambda out: [program, "camus", "-c", config, "-n", f"{out}/work/a,{out}/work/b", *flags],
+        env or {},
     )
 
 
@@ -119,18 +134,22 @@ def _result(output: Path) -> Path:
     return output if _folder(output).exists() else output / "work"
 
 
+def compare(bench: Bench, title: str, source: Path, contenders: list[Command | Function]) -> None:
+    bench.compare(
+        title,
+        contenders,
+        digest=lambda out: _digest(_result(out)),
+        prepare=partial(_link, source),
+        size=lambda out: _size(_result(out)),
+    )
+
+
 def main() -> None:
     parser = Bench.parser(__doc__)
     cases = ["duplicates", "clean", "tenfold"]
     parser.add_argument("cases", nargs="*", choices=cases, help="default: duplicates and clean")
     parser.add_argument("--inputs", type=Path, help="a folder that keeps the inputs for next time")
     with Bench(parser.parse_args()) as bench:
-        program = bench.build("howdah")
-        config = bench.folder / "camus.yml"
-        config.write_text(
-            f"mode: deduplicate\ncamusPath: camus\ntopics: {{{flows.TOPIC}: {flows.DIMENSIONS}}}\n"
-            f"from: {flows.HOUR}\nto: 2026-01-16\ntimeZone: UTC\n"
-        )
         for case in bench.options.cases or cases[:2]:
             events = bench.scaled(EVENTS * (10 if case == "tenfold" else 1))
             source = (bench.options.inputs or bench.folder) / f"{case}-{bench.seed}-{events}"
@@ -143,13 +162,12 @@ def main() -> None:
                 Function("DuckDB", duckdb_peer, (source,), imports=["duckdb"]),
                 Function("Spark", spark_peer, (source,), imports=["pyspark.sql"]),
             ]
-            bench.compare(
+            compare(
+                bench,
                 f"{case}: {events:,} events; gzip level 6 makes"
                 f" {_bytes_per_event(source) * events / 1e6:,.1f} MB of them",
-                [_howdah(program, config), *([] if case == "tenfold" else peers)],
-                digest=lambda out: _digest(_result(out)),
-                prepare=partial(_link, source),
-                size=lambda out: _size(_result(out)),
+                source,
+                [howdah_command(bench), *([] if case == "tenfold" else peers)],
             )
 
 

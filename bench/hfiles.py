@@ -44,13 +44,22 @@ def script(source: Path, output: Path) -> str:
     """
 
 
-def spark_command() -> list[str]:
-    spark = maven.classpath("spark-sql", ["org.apache.spark:spark-sql_2.12:3.5.10"])
-    writer = maven.classpath(
+def writer_classpath() -> str:
+    """HFileOutputFormat2, for a Spark that brings its own Hadoop."""
+    return maven.classpath(
         "hbase-writer",
         [f"org.apache.hbase:hbase-mapreduce:{hbase.HBASE_VERSION}-hadoop3"],
         ["org.apache.hadoop:*", "org.slf4j:*"],
     )
+
+
+def digest(output: Path) -> str:
+    return orders.digest(output.glob("hfiles/cf/[0-9a-f]*"))
+
+
+def spark_command() -> list[str]:
+    spark = maven.classpath("spark-sql", ["org.apache.spark:spark-sql_2.12:3.5.10"])
+    writer = writer_classpath()
     options = (*hbase.JVM_OPTIONS, "--add-opens=java.base/java.lang.invoke=ALL-UNNAMED", "-Xmx3g")
     return java.command(orders.JAVA_SOURCES / "SparkHFiles.java", f"{spark}:{writer}", *options)
 
@@ -82,7 +91,7 @@ def main() -> None:
                 ),
                 Function("Spark", spark_job, (spark_command(), source)),
             ],
-            digest=lambda output: orders.digest(output.glob("hfiles/cf/[0-9a-f]*")),
+            digest=digest,
         )
 
 

@@ -10,18 +10,23 @@ _JDK = "install a JDK, version 17"
 _OPENED = ("java.io", "java.lang", "java.net", "java.nio", "java.util", "sun.nio.ch")
 
 
-def command(source: Path, classpath: str, *options: str) -> list[str]:
-    """The command line that runs the class in `source`, which is compiled on first use.
-
-    interop/jvm comes first on the classpath, for its logging settings and the core-site.xml
-    that FsShell insists on.
-    """
+def compiled(source: Path, classpath: str) -> Path:
+    """The folder of the classes in `source`, which is compiled on first use."""
 
     def compile_into(folder: Path) -> None:
         javac = cache.require("javac", _JDK)
         cache.run([javac, "-proc:none", "-cp", classpath, "-d", folder, source])
 
-    classes = cache.installed(source.stem, classpath + source.read_text(), compile_into)
+    return cache.installed(source.stem, classpath + source.read_text(), compile_into)
+
+
+def command(source: Path, classpath: str, *options: str) -> list[str]:
+    """The command line that runs the class in `source`.
+
+    interop/jvm comes first on the classpath, for its logging settings and the core-site.xml
+    that FsShell insists on.
+    """
+    classes = compiled(source, classpath)
     return [
         cache.require("java", _JDK),
         *(f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in _OPENED),

@@ -31,6 +31,7 @@ def session(
         f"-Dderby.system.home={folder}",
     ]
     defaults = {
+        "spark.master": f"local[{cores}]",
         "spark.driver.host": LOOPBACK,
         "spark.driver.bindAddress": LOOPBACK,
         "spark.driver.memory": "4g",
@@ -45,8 +46,7 @@ def session(
         "spark.ui.showConsoleProgress": "false",
         "spark.log.level": "ERROR",
     }
-    builder = SparkSession.builder.master(f"local[{cores}]")
-    spark = builder.config(map={**defaults, **(settings or {})}).getOrCreate()
+    spark = SparkSession.builder.config(map={**defaults, **(settings or {})}).getOrCreate()
     try:
         yield spark
     finally:

@@ -25,7 +25,7 @@ public final class SparkHFiles {
   public static void main(String[] args) throws Exception {
     SparkSession spark =
         SparkSession.builder()
-            .master("local[*]")
+            .master(System.getProperty("spark.master", "local[*]"))
             .config("spark.ui.enabled", "false")
             .config("spark.driver.host", "127.0.0.1")
             .config("spark.driver.bindAddress", "127.0.0.1")

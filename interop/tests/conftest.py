@@ -17,6 +17,7 @@ from interop.hdfs import Hdfs
 from interop.kdc import Kdc
 from interop.metastore import Metastore
 from interop.s3 import S3
+from interop.spark_cluster import SparkCluster
 from interop.workspace import Program
 
 if TYPE_CHECKING:
@@ -117,3 +118,9 @@ def spark(tmp_path_factory: pytest.TempPathFactory) -> Iterator["SparkSession"]:
 
     with session(tmp_path_factory.mktemp("spark")) as started:
         yield started
+
+
+@pytest.fixture(scope="module")
+def spark_cluster() -> Iterator[SparkCluster]:
+    with SparkCluster.start() as cluster:
+        yield cluster
