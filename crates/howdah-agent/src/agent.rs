@@ -353,6 +353,7 @@ impl Agent {
     fn context(&self, role: Role, name: &str, stop: Stop) -> Context {
         Context {
             stores: self.environment.stores.clone(),
+            disk: self.environment.disk.clone(),
             stop,
             probe: self.monitor.probe(role, name),
         }

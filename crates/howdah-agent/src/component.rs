@@ -1,12 +1,15 @@
 //! What sources, sinks and interceptors implement, and what they get to work with.
 
-use std::{borrow::Cow, fmt::Display, net::SocketAddr, ops::Deref, sync::Arc, time::Duration};
+use std::{
+    borrow::Cow, fmt::Display, net::SocketAddr, ops::Deref, path::PathBuf, sync::Arc,
+    time::Duration,
+};
 
 use howdah_core::Result;
 use howdah_store::Stores;
 use parking_lot::{Condvar, Mutex};
 
-use crate::{Event, Outlet, Probe, Reader};
+use crate::{Disk, Event, Outlet, Probe, Reader};
 
 /// Brings events in.
 pub trait Source: Send {
@@ -43,6 +46,12 @@ pub trait Sink: Send {
 
     fn stop(&mut self, _context: &Context, _reader: &Reader) -> Result<()> {
         Ok(())
+    }
+
+    /// Gives the sink's dead-letter file, if it has one, which is about to be replayed through it.
+    /// From now on it should hold nothing for long.
+    fn prepare_replay(&mut self) -> Option<PathBuf> {
+        None
     }
 }
 
@@ -93,6 +102,7 @@ impl<'a> Draft<'a> {
 pub struct Context {
     pub stores: Stores,
     pub stop: Stop,
+    pub(crate) disk: Arc<dyn Disk>,
     pub(crate) probe: Probe,
 }
 

@@ -111,6 +111,11 @@ impl<'a> Event<'a> {
         self.body
     }
 
+    /// Its size in a batch.
+    pub fn byte_len(self) -> usize {
+        self.encoded.len()
+    }
+
     pub fn headers(self) -> impl Iterator<Item = (&'a str, &'a str)> {
         self.raw_headers()
             .filter_map(|(name, value)| str::from_utf8(name).ok().zip(str::from_utf8(value).ok()))

@@ -168,7 +168,7 @@ pub(crate) fn run(policy: Policy, mut members: Vec<Member>, stop: &Stop) {
                 // Sinks of different channels must not wait for each other's events.
                 if members
                     .iter()
-                    .any(|other| !other.reader.channel.is(&member.reader.channel))
+                    .any(|other| other.reader.id() != member.reader.id())
                 {
                     turn = index + 1;
                 }

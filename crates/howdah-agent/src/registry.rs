@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use howdah_core::{Result, did_you_mean};
+use howdah_core::{Error, Result, did_you_mean};
 
 use crate::{
-    Interceptor, Settings, Sink, Source, channel::ChannelSpec, interceptors, sinks, sources,
+    Interceptor, RowFactory, Settings, Sink, Source, channel::ChannelSpec, interceptors, sinks,
+    sources,
 };
 
 /// Maps each `type` to the function that builds it. The default holds the built-in ones.
@@ -18,6 +19,7 @@ pub struct Registry {
     pub(crate) sources: Catalogue<Box<dyn Source>>,
     pub(crate) sinks: Catalogue<Box<dyn Sink>>,
     pub(crate) interceptors: Catalogue<Box<dyn Interceptor>>,
+    pub(crate) row_factories: Catalogue<Box<dyn RowFactory>>,
 }
 
 impl Default for Registry {
@@ -27,6 +29,7 @@ impl Default for Registry {
             sources: Catalogue::new("source"),
             sinks: Catalogue::new("sink"),
             interceptors: Catalogue::new("interceptor"),
+            row_factories: Catalogue::new("row factory"),
         };
         let memory = ["memory", "org.apache.flume.channel.MemoryChannel"];
         let file = ["file", "org.apache.flume.channel.file.FileChannel"];
@@ -65,6 +68,15 @@ impl Registry {
     ) {
         self.interceptors.add(names, factory);
     }
+
+    /// Adds a value for the BigQuery sink's `rowFactory`. It gets the keys below that one.
+    pub fn row_factory(
+        &mut self,
+        names: &[&str],
+        factory: impl Fn(&Settings) -> Result<Box<dyn RowFactory>> + Send + Sync + 'static,
+    ) {
+        self.row_factories.add(names, factory);
+    }
 }
 
 type Factory<T> = Arc<dyn Fn(&Settings) -> Result<T> + Send + Sync>;
@@ -102,26 +114,20 @@ impl<T> Catalogue<T> {
 
     /// The component and the first name of its type, or `None` with the reason recorded.
     pub fn build(&self, settings: &Settings) -> Option<(String, T)> {
-        let is_named = |names: &[String]| {
-            names
-                .iter()
-                .any(|it| it.eq_ignore_ascii_case(settings.kind()))
-        };
-        let built = match self.entries.iter().rfind(|(names, _)| is_named(names)) {
-            Some((names, factory)) => names
-                .first()
-                .cloned()
-                .zip(settings.accept("type", factory(settings))),
-            None => {
-                settings.reject("type", self.explain_absence(settings.kind()));
-                None
-            }
-        };
+        let built = settings.accept("type", self.make(settings.kind(), settings));
         if built.is_none() && !settings.kind().is_empty() {
             // Nobody can tell which of its keys are right.
             settings.ignore_all();
         }
         built
+    }
+
+    pub fn make(&self, kind: &str, settings: &Settings) -> Result<(String, T)> {
+        let is_named = |names: &[String]| names.iter().any(|it| it.eq_ignore_ascii_case(kind));
+        match self.entries.iter().rfind(|(names, _)| is_named(names)) {
+            Some((names, factory)) => Ok((names[0].clone(), factory(settings)?)),
+            None => Err(Error::usage(self.explain_absence(kind))),
+        }
     }
 
     fn explain_absence(&self, kind: &str) -> String {

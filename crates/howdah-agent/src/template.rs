@@ -48,6 +48,18 @@ impl Template {
         })
     }
 
+    /// The names of the headers that it uses.
+    pub(crate) fn headers(&self) -> impl Iterator<Item = &str> {
+        self.pieces.iter().filter_map(|piece| match piece {
+            Piece::Header(name) => Some(name.as_str()),
+            _ => None,
+        })
+    }
+
+    pub(crate) fn is_constant(&self) -> bool {
+        self.pieces.len() == 1
+    }
+
     /// The text before the first escape that depends on the event.
     pub(crate) fn constant_start(&self) -> &str {
         match self.pieces.first() {

@@ -17,10 +17,11 @@ use std::{
     time::{Duration, Instant},
 };
 
+pub(crate) use file::make_folders;
 pub use file::{Disk, DiskFile, LocalDisk};
 use howdah_core::{Error, Kind, Result, ResultExt};
 use ledger::Ledger;
-pub use ledger::Span;
+pub use ledger::{Queue, Span};
 use parking_lot::{Condvar, Mutex};
 pub use reader::{Commit, Reader, Taken};
 pub(crate) use spec::{ChannelSpec, Limits, Medium};
@@ -33,10 +34,13 @@ use crate::{Batch, Counter, Probe};
 pub struct Channel(Arc<Shared>);
 
 struct Shared {
+    id: String,
     storage: Box<dyn Storage>,
     state: Mutex<State>,
     filled: Condvar,
     drained: Condvar,
+    /// Held from storing moved events until the ledger has them, so no commit can publish another's.
+    moving: Mutex<()>,
     /// After a failed sync nobody knows what the disk holds, so nothing more is promised.
     broken: OnceLock<Error>,
     probe: Probe,
@@ -46,7 +50,7 @@ struct Shared {
 struct State {
     ledger: Ledger,
     revision: u64,
-    /// The events in the channel, and those on their way into it.
+    /// The events in the main queue, and those on their way into it.
     load: u64,
     limits: Limits,
     draining: bool,
@@ -62,7 +66,7 @@ struct Counters {
 
 impl Channel {
     pub(crate) fn open(spec: &ChannelSpec, disk: &Arc<dyn Disk>, probe: Probe) -> Result<Self> {
-        let (storage, ledger): (Box<dyn Storage>, _) = match &spec.medium {
+        let (storage, mut ledger): (Box<dyn Storage>, _) = match &spec.medium {
             Medium::Memory => (Box::new(memory::MemoryStorage::default()), Ledger::new()),
             Medium::File(folders) => {
                 let opened = file::FileStorage::open(disk, folders, &probe);
@@ -70,7 +74,7 @@ impl Channel {
                 (Box::new(storage), ledger)
             }
         };
-
+        ledger.reset_holds();
         let counters = Counters {
             size: probe.counter("ChannelSize"),
             put_attempts: probe.counter("EventPutAttemptCount"),
@@ -84,9 +88,10 @@ impl Channel {
         }
         probe.stamp("StartTime");
         Ok(Self(Arc::new(Shared {
+            id: ledger.id.clone(),
             storage,
             state: Mutex::new(State {
-                load: ledger.backlog(),
+                load: ledger.tally(Queue::MAIN).backlog(),
                 ledger,
                 revision: 1,
                 limits: spec.limits,
@@ -94,7 +99,7 @@ impl Channel {
             }),
             filled: Condvar::new(),
             drained: Condvar::new(),
-
+            moving: Mutex::default(),
             broken: OnceLock::new(),
             probe,
             counters,
@@ -111,7 +116,7 @@ impl Channel {
         let (shared, count) = (&*self.0, batch.len() as u64);
         shared.counters.put_attempts.add(count);
         let stored = self.admit(&batch).and_then(|()| {
-            let stored = self.guard(shared.storage.append(&batch));
+            let stored = self.guard(shared.storage.append(Queue::MAIN, &batch));
             stored.inspect_err(|_| shared.state.lock().load -= count)
         });
         let end = match stored {
@@ -125,7 +130,7 @@ impl Channel {
         shared.probe.clear_problem("room");
         shared.counters.puts.add(count);
         let mut state = shared.state.lock();
-        state.ledger.extend_to(end);
+        state.ledger.tally(Queue::MAIN).extend_to(end);
         shared.counters.size.set(state.ledger.backlog());
         state.revision += 1;
         drop(state);
@@ -157,7 +162,7 @@ impl Channel {
         Ok(())
     }
 
-    /// The events that no sink has acknowledged.
+    /// The events that no sink has acknowledged, in side queues too.
     pub fn len(&self) -> u64 {
         self.0.state.lock().ledger.backlog()
     }
@@ -179,11 +184,17 @@ impl Channel {
     /// this twice a second.
     pub fn tidy(&self) -> Result<()> {
         self.require_intact()?;
-        let state = self.0.state.lock();
-        let (revision, acked) = (state.revision, state.ledger.acked.clone());
+        let mut state = self.0.state.lock();
+        let spent = |_: &Queue, tally: &mut ledger::Tally| tally.orphaned && tally.backlog() == 0;
+        let spent: Vec<_> = state.ledger.queues.extract_if(.., spent).collect();
+        state.revision += spent.len() as u64;
+        let (revision, queues) = (state.revision, state.ledger.queues.clone());
         drop(state);
         self.save(revision, Safety::Synced)?;
-        self.guard(self.0.storage.tidy(&acked, &|| self.snapshot()))?;
+        for (queue, _) in spent {
+            self.0.storage.forget(queue);
+        }
+        self.guard(self.0.storage.tidy(&queues, &|| self.snapshot()))?;
         if self.is_half_empty(&self.0.state.lock()) {
             self.0.probe.clear_problem("room");
         }
@@ -203,10 +214,13 @@ impl Channel {
         (state.limits, state.draining) = (limits, false);
         state.revision += 1;
         for (sink, account) in state.ledger.assign(sinks) {
-            if !account.state.is_empty() {
-                let state = account.state;
-                let message = format!("sink {sink} is gone, and left this unfinished: {state:?}");
-                self.0.probe.log(message);
+            let pinned: u64 = ledger::spans(&account.pinned).map(Span::len).sum();
+            if pinned > 0 || !account.state.is_empty() {
+                self.0.probe.log(format_args!(
+                    "sink {sink} is gone. Its {pinned} events in flight go to other sinks and may \
+                     arrive twice, and its state is dropped: {:?}",
+                    account.state
+                ));
             }
         }
     }
@@ -229,13 +243,14 @@ impl Channel {
         }
     }
 
-    pub(crate) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.0, &other.0)
+    /// How many events have ever been put in.
+    pub(crate) fn total(&self) -> u64 {
+        self.0.state.lock().ledger.tally(Queue::MAIN).end
     }
 
-    /// Waits until there is something to take, or for `time`.
+    /// Waits until the main queue has something to take, or for `time`.
     pub(crate) fn wait(&self, time: Duration) {
-        let idle = |state: &mut State| state.ledger.available.is_empty();
+        let idle = |state: &mut State| state.ledger.next_shared().is_none();
         (self.0.filled).wait_while_for(&mut self.0.state.lock(), idle, time);
     }
 

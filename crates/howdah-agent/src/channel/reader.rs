@@ -2,13 +2,16 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use howdah_core::{Error, Result};
+use howdah_core::{Error, Kind, Result};
 
 use super::{
-    Channel, Span, State,
+    Channel, Queue, Span, State,
+    ledger::spans,
     storage::{Found, Safety},
 };
 use crate::{Batch, Event, event::Limit};
+
+const MAX_SIDE_QUEUES: usize = 1000;
 
 /// Events that a sink has taken and now holds.
 #[derive(Clone, Debug)]
@@ -30,12 +33,20 @@ impl Taken {
     pub fn is_empty(&self) -> bool {
         self.span.is_empty()
     }
+
+    pub fn byte_len(&self) -> usize {
+        self.batches.iter().map(|batch| batch.bytes().len()).sum()
+    }
 }
 
 /// Changes that reach the disk together or not at all.
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
     pub acks: Vec<Span>,
+    /// Held spans that stay this sink's through a crash or reload, until acknowledged or released.
+    pub pins: Vec<Span>,
+    /// Events to add to the sink's side queues.
+    pub moves: Vec<(Queue, Batch)>,
     /// Changes to the sink's own small state; `None` removes a key.
     pub state: Vec<(String, Option<String>)>,
 }
@@ -57,13 +68,25 @@ impl Reader {
 
     /// Takes the lowest events that nobody holds: at least one if there is any, and without waiting.
     /// A sink may hold any number of spans, and acknowledge them in any order.
+    ///
+    /// This also hands out what a sink that is gone left in its side queues.
     pub fn take(&self, max_events: usize, max_bytes: usize) -> Result<Option<Taken>> {
+        self.take_from(Queue::MAIN, max_events, max_bytes)
+    }
+
+    /// Like [`take`](Self::take), from any of the sink's queues.
+    pub fn take_from(
+        &self,
+        queue: Queue,
+        max_events: usize,
+        max_bytes: usize,
+    ) -> Result<Option<Taken>> {
         self.channel.require_intact()?;
         loop {
             let claim = self
                 .lock()
                 .ledger
-                .take(&self.sink, max_events.max(1) as u64);
+                .take(&self.sink, queue, max_events.max(1) as u64);
             let Some(claim) = claim else { return Ok(None) };
             let read = self.read(claim, max_bytes);
             let (taken, damage) = read.inspect_err(|_| self.release(claim))?;
@@ -84,7 +107,7 @@ impl Reader {
     /// Reads up to any damage, which comes second.
     fn read(&self, span: Span, mut bytes: usize) -> Result<(Taken, Option<(Span, Error)>)> {
         let mut taken = Taken {
-            span: Span::new(span.start..span.start),
+            span: Span::new(span.queue, span.start..span.start),
             batches: Vec::new(),
         };
         while taken.span.end < span.end {
@@ -94,7 +117,7 @@ impl Reader {
                 bytes,
                 at_least_one: taken.is_empty(),
             };
-            match self.channel.0.storage.read(from, limit)? {
+            match self.channel.0.storage.read(span.queue, from, limit)? {
                 Found::Events(batch) if batch.is_empty() => break,
                 Found::Events(batch) => {
                     bytes = bytes.saturating_sub(batch.bytes().len());
@@ -102,7 +125,7 @@ impl Reader {
                     taken.batches.push(batch);
                 }
                 Found::Damage { end, place } => {
-                    let damaged = Span::new(from..end.clamp(from + 1, span.end));
+                    let damaged = Span::new(span.queue, from..end.clamp(from + 1, span.end));
                     let message = format!("{place}: event {from} is damaged or missing");
                     return Ok((taken, Some((damaged, Error::bad_data(message)))));
                 }
@@ -129,7 +152,7 @@ impl Reader {
     pub fn ack(&self, span: Span) -> Result<()> {
         let commit = Commit {
             acks: vec![span],
-            state: Vec::new(),
+            ..Commit::default()
         };
         self.apply(commit, Safety::Written)
     }
@@ -142,16 +165,31 @@ impl Reader {
         }
     }
 
-    /// Applies the changes atomically, and syncs them.
+    /// Applies the changes atomically and syncs them. An error that is worth retrying means no
+    /// room for the moves, and has changed nothing.
     pub fn commit(&self, commit: Commit) -> Result<()> {
         self.apply(commit, Safety::Synced)
     }
 
     fn apply(&self, commit: Commit, safety: Safety) -> Result<()> {
+        let shared = &*self.channel.0;
         self.channel.require_intact()?;
+        let moving = (!commit.moves.is_empty()).then(|| shared.moving.lock());
+        self.check(&commit)?;
+        let mut ends = Vec::new();
+        for (queue, batch) in commit.moves.iter().filter(|(_, batch)| !batch.is_empty()) {
+            // Earlier moves cannot be taken back, so no failure here is worth retrying.
+            let end = shared.storage.append(*queue, batch);
+            let end = end.map_err(|error| error.with_kind(Kind::Failed));
+            ends.push((*queue, self.channel.guard(end)?));
+        }
+
         let mut state = self.lock();
-        for span in &commit.acks {
-            state.ledger.require_held(&self.sink, *span)?;
+        for (queue, end) in ends {
+            state.ledger.tally(queue).extend_to(end);
+        }
+        for span in commit.pins {
+            state.ledger.pin(&self.sink, span);
         }
         for span in commit.acks {
             self.finish(&mut state, span);
@@ -163,11 +201,33 @@ impl Reader {
                 None => saved.remove(&key),
             };
         }
+        shared.counters.size.set(state.ledger.backlog());
         state.revision += 1;
         let revision = state.revision;
-        drop(state);
-        self.channel.0.drained.notify_all();
+        drop((state, moving));
+        shared.drained.notify_all();
         self.channel.save(revision, safety)
+    }
+
+    fn check(&self, commit: &Commit) -> Result<()> {
+        let mut state = self.lock();
+        for span in commit.acks.iter().chain(&commit.pins) {
+            state.ledger.require_held(&self.sink, *span)?;
+        }
+        let mut bytes = 0;
+        for (queue, batch) in &commit.moves {
+            let mut own = state.ledger.account(&self.sink).side_queues.values();
+            if !own.any(|own| own == queue) {
+                return Err(Error::failed(
+                    "events can only move to the sink's own side queue",
+                ));
+            }
+            bytes += batch.bytes().len() as u64;
+        }
+        match bytes {
+            0 => Ok(()),
+            _ => self.channel.0.storage.check_room(bytes, &state.limits),
+        }
     }
 
     fn finish(&self, state: &mut State, span: Span) {
@@ -175,11 +235,12 @@ impl Reader {
         if !state.ledger.ack(&self.sink, span) {
             return;
         }
-        state.load -= span.len();
-        shared.counters.takes.add(span.len());
-        shared.counters.size.set(state.ledger.backlog());
-        if let Some(done) = state.ledger.acked.around(span.start) {
-            shared.storage.acked(done);
+        if span.queue == Queue::MAIN {
+            state.load -= span.len();
+            shared.counters.takes.add(span.len());
+        }
+        if let Some(done) = state.ledger.tally(span.queue).acked.around(span.start) {
+            shared.storage.acked(span.queue, done);
         }
     }
 
@@ -188,11 +249,67 @@ impl Reader {
         self.lock().ledger.account(&self.sink).state.clone()
     }
 
-    /// Whether the channel is half full or about to close, so that a sink should not sit on what
-    /// it holds.
+    /// The sink's pins, with neighbours joined.
+    pub fn pinned(&self) -> Vec<Span> {
+        spans(&self.lock().ledger.account(&self.sink).pinned).collect()
+    }
+
+    /// The sink's side queue of that name, made if need be. Its events count against the
+    /// channel's space but not its `capacity`, so that holding some does not block the rest.
+    pub fn queue(&self, name: &str) -> Result<Queue> {
+        let ledger = &mut self.lock().ledger;
+        let next = Queue(ledger.last_queue + 1);
+        let own = &mut ledger.account(&self.sink).side_queues;
+        if let Some(queue) = own.get(name) {
+            return Ok(*queue);
+        }
+        if own.len() >= MAX_SIDE_QUEUES {
+            let message = format!("a sink can set aside events for {MAX_SIDE_QUEUES} destinations");
+            return Err(Error::retryable(message));
+        }
+        own.insert(name.to_owned(), next);
+        ledger.last_queue = next.0;
+        ledger.tally(next);
+        Ok(next)
+    }
+
+    pub fn queues(&self) -> Vec<(String, Queue)> {
+        let mut state = self.lock();
+        let own = &state.ledger.account(&self.sink).side_queues;
+        own.clone().into_iter().collect()
+    }
+
+    /// Removes one of the sink's side queues, unless it has a backlog.
+    pub fn remove_queue(&self, queue: Queue) {
+        let _moving = self.channel.0.moving.lock();
+        let mut state = self.lock();
+        let ledger = &mut state.ledger;
+        if queue != Queue::MAIN
+            && ledger
+                .queues
+                .get(&queue)
+                .is_some_and(|it| it.backlog() == 0)
+        {
+            (ledger.account(&self.sink).side_queues).retain(|_, own| *own != queue);
+            ledger.tally(queue).orphaned = true;
+        }
+    }
+
+    /// The queue's events that are not acknowledged, held or not.
+    pub fn backlog(&self, queue: Queue) -> u64 {
+        let state = self.lock();
+        state.ledger.queues.get(&queue).map_or(0, |it| it.backlog())
+    }
+
+    /// Whether the channel is half full or about to close, so that a sink should not sit on what it holds.
     pub fn is_pressed(&self) -> bool {
         let state = self.lock();
         state.draining || !self.channel.is_half_empty(&state)
+    }
+
+    /// Tells this channel's numbering from any other's.
+    pub fn id(&self) -> &str {
+        &self.channel.0.id
     }
 
     pub fn is_durable(&self) -> bool {

@@ -5,6 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use crate::Settings;
 
 const MIB: u64 = 1 << 20;
+const SEGMENT_BYTES: u64 = 32 * MIB;
 
 #[derive(Clone, Debug)]
 pub(crate) struct ChannelSpec {
@@ -84,7 +85,7 @@ impl ChannelSpec {
             data,
             checkpoint: (settings.text("checkpointDir"))
                 .map_or(home.join("checkpoint"), Into::into),
-            segment_bytes: settings.number("maxFileSize", u64::MAX).min(32 * MIB),
+            segment_bytes: settings.number("maxFileSize", u64::MAX).min(SEGMENT_BYTES),
         };
         let mut spec = Self::common(settings, Medium::File(folders), 1_000_000, 10_000);
         spec.limits.minimum_free_space =
@@ -110,6 +111,33 @@ impl ChannelSpec {
                 minimum_free_space: 0,
                 skip_damage: false,
             },
+        }
+    }
+
+    /// A file channel of howdah's own, without a capacity.
+    pub fn private(folder: PathBuf) -> Self {
+        Self {
+            medium: Medium::File(Folders {
+                data: vec![folder.clone()],
+                checkpoint: folder,
+                segment_bytes: SEGMENT_BYTES,
+            }),
+            transaction_capacity: usize::MAX,
+            limits: Limits {
+                capacity: i64::MAX as u64,
+                keep_alive: Duration::ZERO,
+                byte_capacity: 0,
+                minimum_free_space: 16 * MIB,
+                skip_damage: false,
+            },
+        }
+    }
+
+    /// Where a file channel is configured to be.
+    pub fn folder(&self) -> Option<&PathBuf> {
+        match &self.medium {
+            Medium::File(folders) => folders.data.first(),
+            Medium::Memory => None,
         }
     }
 

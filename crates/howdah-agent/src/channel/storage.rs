@@ -4,10 +4,10 @@ use std::{collections::BTreeMap, ops::Range};
 
 use howdah_core::Result;
 
-use super::{Limits, ranges::Ranges};
+use super::{Limits, Queue, ledger::Tally};
 use crate::{Batch, event::Limit};
 
-/// Keeps a channel's events and its ledger.
+/// Keeps the events of a channel's queues, and its ledger.
 pub(crate) trait Storage: Send + Sync {
     /// Whether the events outlive the process.
     fn is_durable(&self) -> bool;
@@ -17,23 +17,26 @@ pub(crate) trait Storage: Send + Sync {
 
     /// Stores a batch for good, and returns the number after its last event. An error that is
     /// worth retrying has changed nothing.
-    fn append(&self, batch: &Batch) -> Result<u64>;
+    fn append(&self, queue: Queue, batch: &Batch) -> Result<u64>;
 
     /// Reads events from number `from` on, perhaps fewer than `limit` allows.
-    fn read(&self, from: u64, limit: Limit) -> Result<Found>;
+    fn read(&self, queue: Queue, from: u64, limit: Limit) -> Result<Found>;
 
     /// Hears that every event in `done` is acknowledged, though the ledger may not be saved yet.
-    fn acked(&self, done: Range<u64>);
+    fn acked(&self, queue: Queue, done: Range<u64>);
 
     /// Writes the ledger, unless `revision` or a later one is already that safe.
     fn save(&self, _revision: u64, _safety: Safety, _ledger: &Snapshot<'_>) -> Result<()> {
         Ok(())
     }
 
-    /// Frees the space of events that the ledger has as acknowledged.
-    fn tidy(&self, _acked: &Ranges, _ledger: &Snapshot<'_>) -> Result<()> {
+    /// Frees what `queues`, a state that the ledger has reached, has no more use for.
+    fn tidy(&self, _queues: &BTreeMap<Queue, Tally>, _ledger: &Snapshot<'_>) -> Result<()> {
         Ok(())
     }
+
+    /// Drops a side queue that has left the saved ledger.
+    fn forget(&self, queue: Queue);
 }
 
 /// Gives the ledger's present revision and its JSON.

@@ -6,10 +6,7 @@ use howdah_core::{Error, Result, did_you_mean};
 
 use super::{Finding, Properties, Settings, Severity, settings::Book, unused};
 use crate::{
-    Interceptor, Registry, Sink, Source,
-    channel::{ChannelSpec, Medium},
-    groups::Policy,
-    selector::Selector,
+    Interceptor, Registry, Sink, Source, channel::ChannelSpec, groups::Policy, selector::Selector,
 };
 
 /// What an agent would run, and what is wrong with it. Making one opens no connection and writes
@@ -52,6 +49,7 @@ impl Plan {
     pub fn new(properties: &Properties, agent: &str, registry: &Registry) -> Self {
         let book = Rc::new(Book {
             properties: properties.clone(),
+            registry: registry.clone(),
             asked: Default::default(),
             findings: Default::default(),
         });
@@ -119,8 +117,8 @@ impl Plan {
             let Some((_, spec)) = self.registry.channels.build(&settings) else {
                 continue;
             };
-            if let Medium::File(own) = &spec.medium
-                && let Some(other) = folders.insert(own.data.first().cloned(), name.clone())
+            if let Some(own) = spec.folder()
+                && let Some(other) = folders.insert(own.clone(), name.clone())
             {
                 settings.reject(
                     "dataDirs",
@@ -232,8 +230,9 @@ impl Plan {
         let list = format!("{}.channels", self.name);
         require_listed(&settings, key, channels, &agent.words("channels"), &list);
         let specs = channels.iter().filter_map(|name| self.channels.get(name));
+        let folder = specs.clone().find_map(ChannelSpec::folder).cloned();
         let limit = specs.map(|spec| spec.transaction_capacity).min();
-        settings.with_batch_limit(limit.unwrap_or(usize::MAX))
+        settings.with_channels(limit.unwrap_or(usize::MAX), folder)
     }
 }
 

@@ -8,6 +8,7 @@ use std::{
 use howdah_core::did_you_mean;
 
 use super::{Finding, Properties, Severity};
+use crate::Registry;
 
 /// The keys below one prefix, such as `a1.sinks.k1`.
 ///
@@ -23,11 +24,14 @@ pub struct Settings {
     /// The key whose line stands for a missing one.
     anchor: String,
     batch_limit: usize,
+    /// That of the component's channel, if it is a file channel.
+    channel_folder: Option<PathBuf>,
 }
 
 /// What all the settings of one plan share.
 pub(super) struct Book {
     pub properties: Properties,
+    pub registry: Registry,
     pub asked: RefCell<BTreeSet<String>>,
     pub findings: RefCell<BTreeSet<Finding>>,
 }
@@ -57,6 +61,7 @@ impl Settings {
             kind: String::new(),
             anchor: format!("{agent}.channels"),
             batch_limit: usize::MAX,
+            channel_folder: None,
         }
     }
 
@@ -99,9 +104,10 @@ impl Settings {
         names
     }
 
-    pub(super) fn with_batch_limit(self, batch_limit: usize) -> Self {
+    pub(super) fn with_channels(self, batch_limit: usize, channel_folder: Option<PathBuf>) -> Self {
         Self {
             batch_limit,
+            channel_folder,
             ..self
         }
     }
@@ -309,6 +315,16 @@ impl Settings {
     /// `~/.flume`, below which Flume's defaults lie.
     pub(crate) fn flume_home(&self) -> PathBuf {
         PathBuf::from(self.global("user.home", "HOME").unwrap_or_default()).join(".flume")
+    }
+
+    /// Where the component's own files are as safe as its channel's events.
+    pub(crate) fn own_folder(&self) -> PathBuf {
+        let agent = self.prefix.split('.').next().unwrap_or_default();
+        (self.channel_folder.clone()).unwrap_or_else(|| self.flume_home().join(agent))
+    }
+
+    pub(crate) fn registry(&self) -> &Registry {
+        &self.book.registry
     }
 
     /// The keys and values, without counting as having asked for them.

@@ -1,9 +1,11 @@
 //! The built-in sinks.
 
 mod avro;
+mod bigquery;
 mod files;
 mod simple;
 
+pub use bigquery::RowFactory;
 use howdah_core::Result;
 
 use crate::{Context, Flow, Reader, Registry, Settings, Sink, Taken};
@@ -23,13 +25,18 @@ pub(crate) fn register(registry: &mut Registry) {
     for (name, class, build) in built_in {
         registry.sink(&[name, &format!("org.apache.flume.sink.{class}")], build);
     }
+    bigquery::register(registry);
 }
 
 /// Takes the next batch, and counts it as Flume does.
 fn take(context: &Context, reader: &Reader, batch_size: usize) -> Result<Option<Taken>> {
     let taken = reader.take(batch_size, MAX_BATCH_BYTES);
     let taken = taken.inspect_err(|_| _ = context.counter("ChannelReadFail").add(1))?;
-    let size = taken.as_ref().map_or(0, Taken::len);
+    count_batch(context, taken.as_ref().map_or(0, Taken::len), batch_size);
+    Ok(taken)
+}
+
+fn count_batch(context: &Context, size: usize, batch_size: usize) {
     let counter = match size {
         0 => "BatchEmptyCount",
         size if size < batch_size => "BatchUnderflowCount",
@@ -37,7 +44,6 @@ fn take(context: &Context, reader: &Reader, batch_size: usize) -> Result<Option<
     };
     context.counter(counter).add(1);
     context.counter("EventDrainAttemptCount").add(size as u64);
-    Ok(taken)
 }
 
 /// Hands the next batch to `send`, then acknowledges it or gives it back.

@@ -110,7 +110,31 @@ fn a_memory_channel_is_bounded_in_bytes() {
 }
 
 #[test]
-fn a_sinks_state_lasts_as_long_as_the_sink_and_what_it_held_comes_again() {
+fn events_that_are_set_aside_do_not_block_the_rest() {
+    on_both("c1.capacity = 5", |_, channel, reader| {
+        let aside = reader.queue("held").unwrap();
+        for first in [0, 5, 10] {
+            channel.put(batch(first..first + 5)).unwrap();
+            let taken = reader.take(5, 1000).unwrap().unwrap();
+            let moves = vec![(aside, taken.batches[0].clone())];
+            reader
+                .commit(Commit {
+                    acks: vec![taken.span],
+                    moves,
+                    ..Commit::default()
+                })
+                .unwrap();
+        }
+        assert_eq!((reader.backlog(Queue::MAIN), channel.len()), (0, 15));
+        assert_eq!(
+            describe(&reader.take_from(aside, 100, 1000).unwrap().unwrap()),
+            numbers(0..15)
+        );
+    });
+}
+
+#[test]
+fn pins_and_state_wait_for_their_sink_and_pass_on_when_it_is_gone() {
     let folder = tempdir().unwrap();
     let with_sink = |name: &str| {
         start(&format!(
@@ -121,18 +145,26 @@ fn a_sinks_state_lasts_as_long_as_the_sink_and_what_it_held_comes_again() {
     let agent = with_sink("k1");
     put(&agent, batch(0..6));
     let reader = agent.channel("c1").unwrap().reader("k1");
-    let [_held, done] = [(); 2].map(|()| reader.take(2, 1000).unwrap().unwrap());
+    let [pinned, moved] = [(); 2].map(|()| reader.take(2, 1000).unwrap().unwrap());
     let commit = Commit {
-        acks: vec![done.span],
+        pins: vec![pinned.span],
+        acks: vec![moved.span],
+        moves: vec![(reader.queue("held").unwrap(), moved.batches[0].clone())],
         state: vec![("offset".into(), Some("7".into()))],
     };
     reader.commit(commit).unwrap();
     drop((agent, reader));
 
-    let state = |agent: Agent| agent.channel("c1").unwrap().reader("k1").state();
-    assert_eq!(state(with_sink("k1"))["offset"], "7");
-    assert_eq!(drain(&with_sink("k2"), "c1"), ["0", "1", "4", "5"]);
-    assert!(state(with_sink("k1")).is_empty());
+    let agent = with_sink("k1");
+    let reader = agent.channel("c1").unwrap().reader("k1");
+    assert_eq!(
+        (reader.pinned(), &*reader.state()["offset"]),
+        (vec![pinned.span], "7")
+    );
+    assert_eq!(drain(&agent, "c1"), ["4", "5"]);
+    drop((agent, reader));
+
+    assert_eq!(drain(&with_sink("k2"), "c1"), ["2", "3", "0", "1"]);
 }
 
 #[test]

@@ -162,7 +162,7 @@ fn refuses_what_cannot_work() {
             "has no sink `org.example.Sink`. It has ",
         ),
         (
-            "k1.type = com.tango.flume.bigquery.sink.GoogleBigQuerySink",
+            "k1.type = org.apache.flume.sink.kafka.KafkaSink",
             "howdah has no sink",
         ),
         ("k1.type = loger", "Did you mean `logger`?"),

@@ -1,5 +1,6 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod bigquery;
 mod channels;
 mod check;
 mod file_sinks;

@@ -26,24 +26,36 @@ struct Promises {
     delivered: usize,
 }
 
-/// Puts numbered events, while a sink delivers them by listing them in its state, so that
-/// exactly-once can be checked. Some it takes and sits on.
+/// Puts numbered events, while a sink pins some, sets some aside and delivers others. It delivers
+/// by listing them in its state, so exactly-once can be checked.
 fn work(disk: &SimulatedDisk, promises: &mut Promises) -> Result<()> {
     let agent = start_on(disk)?;
     let channel = agent.channel("c1").unwrap();
     let (reader, mut delivered) = (channel.reader("k1"), Vec::new());
-    for round in 0..12 {
+    for round in 0..9 {
         channel.put(batch(promises.accepted..promises.accepted + 4))?;
         promises.accepted += 4;
-        let taken = reader.take(3 + round % 3, 1000)?.unwrap();
-        if round != 4 {
-            delivered.extend(describe(&taken));
+        let aside = reader.queue("aside")?;
+        let taken = reader
+            .take_from(if round % 4 == 3 { aside } else { Queue::MAIN }, 5, 1000)?
+            .unwrap();
+        let mut commit = Commit {
+            acks: vec![taken.span],
+            ..Commit::default()
+        };
+        if round % 4 == 1 {
+            commit.moves = taken.batches.iter().map(|it| (aside, it.clone())).collect();
+        } else {
             reader.commit(Commit {
-                acks: vec![taken.span],
-                state: vec![("delivered".to_owned(), Some(delivered.join(" ")))],
+                pins: vec![taken.span],
+                ..Commit::default()
             })?;
-            promises.delivered = delivered.len();
+            delivered.extend(describe(&taken));
+            commit.state = vec![("delivered".to_owned(), Some(delivered.join(" ")))];
         }
+        reader.commit(commit)?;
+        promises.delivered = delivered.len();
+        reader.remove_queue(aside);
         if round % 2 == 1 {
             channel.tidy()?;
         }
@@ -58,8 +70,19 @@ fn audit(disk: &SimulatedDisk, promises: &Promises) -> Result<Promises> {
     let delivered = reader.state().remove("delivered").unwrap_or_default();
     let mut found: Vec<String> = delivered.split_whitespace().map(Into::into).collect();
     let delivered = found.len();
-    while let Some(taken) = reader.take(100, 1000)? {
-        found.extend(describe(&taken));
+    reader
+        .pinned()
+        .into_iter()
+        .for_each(|span| reader.release(span));
+    for queue in reader
+        .queues()
+        .into_iter()
+        .map(|it| it.1)
+        .chain([Queue::MAIN])
+    {
+        while let Some(taken) = reader.take_from(queue, 100, 1000)? {
+            found.extend(describe(&taken));
+        }
     }
     found.sort_by_key(|it| it.parse::<usize>().unwrap());
     let accepted = found.len();
@@ -105,8 +128,7 @@ fn nothing_promised_is_lost_or_doubled_whenever_the_power_goes() {
         }
         Ok(())
     });
-    // Each round writes and syncs both a record and the ledger.
-    assert!(changes.unwrap() > 12 * 4);
+    assert!(changes.unwrap() > 80);
 }
 
 #[test]
@@ -133,7 +155,13 @@ fn the_power_can_also_go_during_recovery() {
 
 #[test]
 fn the_simulation_notices_each_kind_of_missing_sync() {
-    for skipped in ["events", "ledger", "folder /srv/data.", "folder /srv."] {
+    for skipped in [
+        "events-0",
+        "events-2",
+        "ledger",
+        "folder /srv/data.",
+        "folder /srv.",
+    ] {
         let outcome = at_every_change(Some(skipped), |disk, promises| {
             audit(&disk.after_power_loss(|| false), promises).map(drop)
         });

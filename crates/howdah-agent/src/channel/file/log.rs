@@ -1,6 +1,13 @@
-//! The segments: appending with group commit, reading, and retiring.
+//! One queue's segments: appending with group commit, reading, and retiring.
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    ops::Range,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
 
 use howdah_core::{Error, Kind, Result, ResultExt};
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -13,6 +20,7 @@ use super::{
 use crate::{
     Batch,
     channel::{
+        Queue,
         ranges::Ranges,
         storage::{Found, Window},
     },
@@ -26,12 +34,13 @@ const MARK_EVERY: u64 = 256 << 10;
 
 pub(super) struct Log {
     pub(super) folder: Folder,
-
+    pub(super) queue: Queue,
     pub(super) seed: u64,
     pub(super) tail: Mutex<Tail>,
     synced: Condvar,
     recent: Mutex<Window>,
     cursor: Mutex<Option<Cursor>>,
+    forgotten: AtomicBool,
 }
 
 #[derive(Default)]
@@ -51,7 +60,8 @@ pub(super) struct Tail {
 pub(super) struct Active {
     pub first: u64,
     pub size: u64,
-    pub file: Arc<dyn DiskFile>,
+    /// Closed during a lull, since there may be a thousand side queues.
+    pub file: Option<Arc<dyn DiskFile>>,
 }
 
 #[derive(Default)]
@@ -82,14 +92,16 @@ struct Cursor {
 }
 
 impl Log {
-    pub fn new(folder: Folder, seed: u64) -> Self {
+    pub fn new(folder: Folder, queue: Queue, channel_seed: u64) -> Self {
         Self {
             folder,
-            seed,
+            queue,
+            seed: channel_seed ^ queue.0,
             tail: Mutex::default(),
             synced: Condvar::new(),
             recent: Mutex::default(),
             cursor: Mutex::default(),
+            forgotten: AtomicBool::new(false),
         }
     }
 
@@ -114,12 +126,12 @@ impl Log {
         tail.active = Some(Active {
             first: segment,
             size: offset + header.record_size(),
-            file,
+            file: Some(file),
         });
         self.sync_through(&mut tail, header.end())?;
         drop(tail);
         let mut recent = self.recent.lock();
-        if recent.bytes() + header.record_size() <= CACHE_BYTES {
+        if self.queue == Queue::MAIN && recent.bytes() + header.record_size() <= CACHE_BYTES {
             recent.insert(header.first, batch.clone());
         }
         Ok(header.end())
@@ -133,19 +145,24 @@ impl Log {
             let end = tail.end;
             match &tail.active {
                 Some(active) if active.size < self.folder.segment_bytes.max(1) => {
-                    return Ok((active.file.clone(), active.first, active.size));
+                    let reopen = || {
+                        self.folder
+                            .open(&segment_name(self.queue, active.first), false)
+                    };
+                    let file = active.file.clone().map_or_else(reopen, Ok);
+                    return Ok((file.map_err(for_now)?, active.first, active.size));
                 }
                 // Only the newest segment may have a torn end, so this one is synced first.
                 _ if tail.synced < end => self.sync_through(tail, end)?,
                 _ => {
-                    let name = segment_name(end);
+                    let name = segment_name(self.queue, end);
                     let file = self.folder.open(&name, true).map_err(for_now)?;
                     self.folder.sync()?;
                     tail.segments.insert(end, Segment::default());
                     tail.active = Some(Active {
                         first: end,
                         size: 0,
-                        file,
+                        file: Some(file),
                     });
                 }
             }
@@ -156,7 +173,8 @@ impl Log {
     fn sync_through(&self, tail: &mut MutexGuard<'_, Tail>, end: u64) -> Result<()> {
         while tail.synced < end {
             tail.failure.clone().map_or(Ok(()), Err)?;
-            let open = (tail.active.as_ref()).map(|it| (it.file.clone(), it.first, it.size));
+            let open =
+                (tail.active.as_ref()).and_then(|it| Some((it.file.clone()?, it.first, it.size)));
             let Some((file, segment, size)) = open.filter(|_| !tail.syncing) else {
                 self.synced.wait(tail);
                 continue;
@@ -201,7 +219,9 @@ impl Log {
         let mut cursor = match slot.take().filter(is_near) {
             Some(cursor) => cursor,
             None => {
-                let file = self.folder.open(&segment_name(segment), false)?;
+                let file = self
+                    .folder
+                    .open(&segment_name(self.queue, segment), false)?;
                 Cursor {
                     segment,
                     scanner: Scanner::new(file, self.seed, offset),
@@ -243,7 +263,9 @@ impl Log {
         let tail = &mut *self.tail.lock();
         let lull = tail.end == tail.synced && tail.end == tail.end_when_tidied;
         tail.end_when_tidied = tail.end;
-
+        if let Some(active) = tail.active.as_mut().filter(|_| lull) {
+            active.file = None;
+        }
         let in_use = tail.active.as_ref().filter(|_| !lull).map(|it| it.first);
         let ends = tail.segments.keys().skip(1).chain([&tail.end]);
         let ranges = tail
@@ -259,16 +281,37 @@ impl Log {
         tail.segments
             .retain(|first, _| spent.binary_search(first).is_err());
         tail.active.take_if(|active| spent.contains(&active.first));
-        spent.iter().map(|first| segment_name(*first)).collect()
+        spent
+            .iter()
+            .map(|first| segment_name(self.queue, *first))
+            .collect()
+    }
+
+    pub fn retire_all(&self) -> Vec<String> {
+        let segments = std::mem::take(&mut self.tail.lock().segments);
+        segments
+            .keys()
+            .map(|first| segment_name(self.queue, *first))
+            .collect()
+    }
+
+    pub fn forget(&self) {
+        self.forgotten.store(true, Relaxed);
+    }
+
+    pub fn is_forgotten(&self) -> bool {
+        self.forgotten.load(Relaxed)
     }
 
     pub(super) fn describe(&self, segment: u64) -> String {
-        let path = self.folder.path.join(segment_name(segment));
+        let path = self.folder.path.join(segment_name(self.queue, segment));
         path.display().to_string()
     }
 
     pub(super) fn size_of(&self, segment: u64) -> Result<u64> {
-        let file = self.folder.open(&segment_name(segment), false)?;
+        let file = self
+            .folder
+            .open(&segment_name(self.queue, segment), false)?;
         file.size().context(self.describe(segment))
     }
 }

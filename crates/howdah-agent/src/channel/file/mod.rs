@@ -1,4 +1,4 @@
-//! The file channel's storage: a folder with a lock, the ledger, and the segments.
+//! The file channel's storage: a folder with a lock, the ledger, and each queue's segments.
 
 mod disk;
 mod log;
@@ -7,6 +7,7 @@ mod recovery;
 mod slots;
 
 use std::{
+    collections::BTreeMap,
     ops::Range,
     path::{Path, PathBuf},
     sync::Arc,
@@ -19,17 +20,18 @@ use parking_lot::Mutex;
 use slots::Slots;
 
 use super::{
-    Limits,
-    ledger::Ledger,
-    ranges::Ranges,
+    Limits, Queue,
+    ledger::{Ledger, Tally},
     spec::Folders,
     storage::{Found, Safety, Snapshot, Storage},
 };
 use crate::{Batch, Probe, event::Limit};
 
 pub(crate) struct FileStorage {
-    log: Log,
+    folder: Folder,
+    seed: u64,
     slots: Mutex<Slots>,
+    logs: Mutex<BTreeMap<Queue, Arc<Log>>>,
     _lock: Arc<dyn DiskFile>,
 }
 
@@ -40,7 +42,7 @@ impl FileStorage {
             path: choose_folder(&**disk, folders)?,
             segment_bytes: folders.segment_bytes,
         };
-        folder.make()?;
+        make_folders(&**disk, &folder.path)?;
         let lock = folder.open("lock", true)?;
         if !lock.try_lock().context(folder.path.display())? {
             let message = format!("another channel is using {}", folder.path.display());
@@ -49,7 +51,7 @@ impl FileStorage {
         }
         let (mut slots, ledger, torn) = Slots::open(&folder)?;
         folder.sync()?;
-        let segments = folder.segments()?;
+        let mut segments = folder.segments()?;
         let mut ledger = match ledger {
             Some(ledger) => ledger,
             None if segments.is_empty() => Ledger::new(),
@@ -65,15 +67,34 @@ impl FileStorage {
         if torn {
             probe.log("one copy of the ledger is torn; using the other, so some events may repeat");
         }
-        let log = Log::new(folder, xxhash_rust::xxh3::xxh3_64(ledger.id.as_bytes()));
-        ledger.end = log.recover(&segments, &ledger, probe)?;
+        let storage_seed = xxhash_rust::xxh3::xxh3_64(ledger.id.as_bytes());
+        let mut logs = BTreeMap::new();
+        for (queue, tally) in &mut ledger.queues {
+            let log = Log::new(folder.clone(), *queue, storage_seed);
+            tally.end = log.recover(segments.remove(queue).unwrap_or_default(), tally, probe)?;
+            logs.insert(*queue, Arc::new(log));
+        }
+        // These belong to moves that were never committed, or to queues that were emptied.
+        for (queue, firsts) in segments {
+            for first in firsts {
+                folder.remove(&segment_name(queue, first))?;
+            }
+        }
+        folder.sync()?;
         slots.save_both(&|| Ok((0, serde_json::to_vec(&ledger).map_err(Error::failed)?)))?;
         let storage = Self {
-            log,
+            folder,
+            seed: storage_seed,
             slots: Mutex::new(slots),
+            logs: Mutex::new(logs),
             _lock: lock,
         };
         Ok((storage, ledger))
+    }
+
+    fn log(&self, queue: Queue) -> Arc<Log> {
+        let create = || Arc::new(Log::new(self.folder.clone(), queue, self.seed));
+        self.logs.lock().entry(queue).or_insert_with(create).clone()
     }
 }
 
@@ -83,8 +104,8 @@ impl Storage for FileStorage {
     }
 
     fn check_room(&self, bytes: u64, limits: &Limits) -> Result<()> {
-        let Folder { disk, path, .. } = &self.log.folder;
-        let message = match disk.free_space(path) {
+        let path = &self.folder.path;
+        let message = match self.folder.disk.free_space(path) {
             Ok(free) if free.saturating_sub(bytes) >= limits.minimum_free_space => return Ok(()),
             Ok(_) => {
                 let minimum = human_bytes(limits.minimum_free_space);
@@ -95,30 +116,43 @@ impl Storage for FileStorage {
         Err(Error::retryable(message).context(path.display()))
     }
 
-    fn append(&self, batch: &Batch) -> Result<u64> {
-        self.log.append(batch)
+    fn append(&self, queue: Queue, batch: &Batch) -> Result<u64> {
+        self.log(queue).append(batch)
     }
 
-    fn read(&self, from: u64, limit: Limit) -> Result<Found> {
-        self.log.read(from, limit)
+    fn read(&self, queue: Queue, from: u64, limit: Limit) -> Result<Found> {
+        self.log(queue).read(from, limit)
     }
 
-    fn acked(&self, done: Range<u64>) {
-        self.log.uncache(done);
+    fn acked(&self, queue: Queue, done: Range<u64>) {
+        self.log(queue).uncache(done);
     }
 
     fn save(&self, revision: u64, safety: Safety, ledger: &Snapshot<'_>) -> Result<()> {
         self.slots.lock().save(revision, safety, ledger)
     }
 
-    fn tidy(&self, acked: &Ranges, ledger: &Snapshot<'_>) -> Result<()> {
-        let spent = self.log.retire(acked);
+    fn tidy(&self, queues: &BTreeMap<Queue, Tally>, ledger: &Snapshot<'_>) -> Result<()> {
+        let mut spent = Vec::new();
+        let logs = self.logs.lock().clone();
+        for (queue, log) in logs {
+            match queues.get(&queue) {
+                Some(tally) => spent.extend(log.retire(&tally.acked)),
+                None if log.is_forgotten() => {
+                    spent.extend(log.retire_all());
+                    self.logs.lock().remove(&queue);
+                }
+                None => {}
+            }
+        }
         if !spent.is_empty() {
             self.slots.lock().save_both(ledger)?;
         }
-        spent
-            .iter()
-            .try_for_each(|name| self.log.folder.remove(name))
+        spent.iter().try_for_each(|name| self.folder.remove(name))
+    }
+
+    fn forget(&self, queue: Queue) {
+        self.log(queue).forget();
     }
 }
 
@@ -155,8 +189,8 @@ fn is_flumes(name: &str) -> bool {
         || ["checkpoint", "inflightputs", "inflighttakes"].contains(&stem)
 }
 
-fn segment_name(first: u64) -> String {
-    format!("events-{first:020}")
+fn segment_name(queue: Queue, first: u64) -> String {
+    format!("events-{}-{first:020}", queue.0)
 }
 
 /// The channel's folder. Its errors name the file.
@@ -168,22 +202,6 @@ struct Folder {
 }
 
 impl Folder {
-    fn make(&self) -> Result<()> {
-        let folders: Vec<&Path> = self.path.ancestors().collect();
-        for pair in folders.windows(2).rev() {
-            let (folder, parent) = (pair[0], pair[1]);
-            // A folder that we may pass through but not list is there, and not ours to sync.
-            if matches!(self.disk.list(folder), Ok(None)) {
-                self.disk.make_folder(folder).context(folder.display())?;
-            }
-            match self.disk.sync_folder(parent) {
-                Err(error) if is_not_ours(&error) => {}
-                synced => synced.context(parent.display())?,
-            }
-        }
-        Ok(())
-    }
-
     fn open(&self, name: &str, create: bool) -> Result<Arc<dyn DiskFile>> {
         let path = self.path.join(name);
         self.disk.open(&path, create).context(path.display())
@@ -200,14 +218,38 @@ impl Folder {
             .context(self.path.display())
     }
 
-    /// The first event of each segment, in order.
-    fn segments(&self) -> Result<Vec<u64>> {
-        let parse = |name: &String| name.strip_prefix("events-")?.parse().ok();
+    /// The first event of each segment, in order, by queue.
+    fn segments(&self) -> Result<BTreeMap<Queue, Vec<u64>>> {
+        let parse = |name: &String| {
+            let (queue, first) = name.strip_prefix("events-")?.split_once('-')?;
+            Some((Queue(queue.parse().ok()?), first.parse().ok()?))
+        };
         let names = self.disk.list(&self.path).context(self.path.display())?;
-        let mut firsts: Vec<u64> = names.iter().flatten().filter_map(parse).collect();
-        firsts.sort_unstable();
-        Ok(firsts)
+        let mut found: Vec<(Queue, u64)> = names.iter().flatten().filter_map(parse).collect();
+        found.sort_unstable();
+        let mut segments = BTreeMap::<Queue, Vec<u64>>::new();
+        for (queue, first) in found {
+            segments.entry(queue).or_default().push(first);
+        }
+        Ok(segments)
     }
+}
+
+/// Makes an absolute path's folders, so that they survive a power loss.
+pub(crate) fn make_folders(disk: &dyn Disk, path: &Path) -> Result<()> {
+    let folders: Vec<&Path> = path.ancestors().collect();
+    for pair in folders.windows(2).rev() {
+        let (folder, parent) = (pair[0], pair[1]);
+        // A folder that we may pass through but not list is there, and not ours to sync.
+        if matches!(disk.list(folder), Ok(None)) {
+            disk.make_folder(folder).context(folder.display())?;
+        }
+        match disk.sync_folder(parent) {
+            Err(error) if is_not_ours(&error) => {}
+            synced => synced.context(parent.display())?,
+        }
+    }
+    Ok(())
 }
 
 /// An unreadable or read-only ancestor cannot hold a name that we made.

@@ -8,7 +8,7 @@
 //! | 8 | number of the first |
 //! | 8 | number below which every event was synced when this was written |
 //! | 8 | XXH3 of the events |
-//! | 4 | low half of the XXH3 of the fields above, seeded for the channel |
+//! | 4 | low half of the XXH3 of the fields above, seeded for the channel and queue |
 //! | | the events, as in a [`Batch`] |
 //!
 //! The seed keeps an event that holds a record from ever being taken for one.

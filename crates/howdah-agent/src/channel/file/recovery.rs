@@ -1,4 +1,4 @@
-//! Finding where the events end after a crash.
+//! Finding where a queue ends after a crash.
 //!
 //! Only the newest segment can be torn, and only past the last sync. A gap below a point that the
 //! ledger or a later record knows to have been synced is damage instead: the file is then left as
@@ -11,7 +11,10 @@ use super::{
     record::Scanner,
     segment_name,
 };
-use crate::{Probe, channel::ledger::Ledger};
+use crate::{
+    Probe,
+    channel::{Queue, ledger::Tally},
+};
 
 /// What a scan of the newest segment found.
 struct Survey {
@@ -24,11 +27,25 @@ struct Survey {
 }
 
 impl Log {
-    /// Takes on the segments that start at `firsts`, and returns the number after the last event.
-    pub(super) fn recover(&self, firsts: &[u64], ledger: &Ledger, probe: &Probe) -> Result<u64> {
+    /// Takes on the segments that start at `firsts`, and returns the queue's end.
+    pub(super) fn recover(
+        &self,
+        mut firsts: Vec<u64>,
+        tally: &Tally,
+        probe: &Probe,
+    ) -> Result<u64> {
+        // Events enter a side queue with a commit, so any past the ledger's end never did.
+        let ceiling = if self.queue == Queue::MAIN {
+            u64::MAX
+        } else {
+            tally.end
+        };
+        while let Some(first) = firsts.pop_if(|first| *first >= ceiling) {
+            self.folder.remove(&segment_name(self.queue, first))?;
+        }
         let tail = &mut *self.tail.lock();
-        tail.end = ledger.end;
-        for first in firsts {
+        tail.end = tally.end;
+        for first in &firsts {
             tail.segments.entry(*first).or_default().readable = self.size_of(*first)?;
         }
         if let Some(&first) = firsts.last() {
@@ -36,10 +53,10 @@ impl Log {
                 self.describe(first),
                 tail.segments.entry(first).or_default(),
             );
-            let file = self.folder.open(&segment_name(first), false)?;
+            let file = self.folder.open(&segment_name(self.queue, first), false)?;
             let scanner = Scanner::new(file.clone(), self.seed, 0);
-            let found = survey(scanner, first, segment.readable).context(&place)?;
-            let promised = found.known_synced.max(ledger.end);
+            let found = survey(scanner, first, segment.readable, ceiling).context(&place)?;
+            let promised = found.known_synced.max(tally.end);
             if promised <= found.unbroken_end {
                 if segment.readable > found.unbroken_size {
                     let bytes = segment.readable - found.unbroken_size;
@@ -53,11 +70,11 @@ impl Log {
                 tail.active = Some(Active {
                     first,
                     size: found.unbroken_size,
-                    file: file.clone(),
+                    file: None,
                 });
             } else {
                 tail.end = promised.max(found.last_end);
-                if !ledger.acked.covers(found.unbroken_end..tail.end) {
+                if !tally.acked.covers(found.unbroken_end..tail.end) {
                     probe.log(format_args!(
                         "{place}: damaged at byte {}",
                         found.unbroken_size
@@ -71,14 +88,14 @@ impl Log {
     }
 }
 
-fn survey(mut scanner: Scanner, first: u64, size: u64) -> std::io::Result<Survey> {
+fn survey(mut scanner: Scanner, first: u64, size: u64, ceiling: u64) -> std::io::Result<Survey> {
     let mut found = Survey {
         unbroken_end: first,
         unbroken_size: 0,
         last_end: first,
         known_synced: first,
     };
-    while let Some(record) = scanner.next(size)? {
+    while let Some(record) = scanner.next(size)?.filter(|it| it.header.first < ceiling) {
         if (record.offset, record.header.first) == (found.unbroken_size, found.unbroken_end) {
             found.unbroken_end = record.header.end();
             found.unbroken_size += record.header.record_size();

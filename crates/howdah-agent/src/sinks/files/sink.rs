@@ -303,7 +303,11 @@ fn commit(reader: &Reader, acks: Vec<Span>, state: Vec<(String, Option<String>)>
     if acks.is_empty() && state.is_empty() {
         return Ok(());
     }
-    reader.commit(Commit { acks, state })
+    reader.commit(Commit {
+        acks,
+        state,
+        ..Commit::default()
+    })
 }
 
 fn recover(stores: &Stores, context: &Context, reader: &Reader) -> Result<()> {

@@ -1,0 +1,293 @@
+//! The events that the sink has in hand, from sorting them by table to recording their fates.
+
+use std::collections::{BTreeMap, HashMap};
+
+use howdah_bigquery::TableId;
+use howdah_core::{Kind, Result, parallel_map};
+
+use super::{
+    Config, TABLES_AT_ONCE, Transport, destination::Destination, intent::Intent, route::Route,
+};
+use crate::{
+    BatchBuilder, Commit, Context, Event, Queue, Reader, Span, Taken,
+    letters::{self, Letter},
+};
+
+/// Carries an event's insert id into a side queue, where it has another number.
+pub(super) const ID_HEADER: &str = "howdah.insertId";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Fate {
+    /// Not stored, as far as anybody knows.
+    Open,
+    Stored,
+    /// In its destination's doubt.
+    Doubtful,
+    Dead(String),
+}
+
+pub(super) struct Item<'a> {
+    queue: Queue,
+    number: u64,
+    pub event: Event<'a>,
+    pub fate: Fate,
+}
+
+impl Item<'_> {
+    pub fn place(&self) -> (Queue, u64) {
+        (self.queue, self.number)
+    }
+
+    /// The same each time that this event is tried, and unlike any other event's.
+    pub fn id(&self, reader: &Reader) -> String {
+        let carried = (self.queue != Queue::MAIN).then(|| self.event.header(ID_HEADER));
+        let own = || format!("{}-{}-{}", reader.id(), self.queue.0, self.number);
+        carried.flatten().map_or_else(own, str::to_owned)
+    }
+}
+
+/// What the threads of a round share.
+pub(super) struct Work<'a> {
+    pub config: &'a Config,
+    pub context: &'a Context,
+    pub reader: &'a Reader,
+    pub spans: Vec<Span>,
+}
+
+pub(super) struct Round<'a> {
+    work: Work<'a>,
+    by_table: BTreeMap<TableId, Vec<Item<'a>>>,
+    /// Dead, since they name no table.
+    strays: Vec<Item<'a>>,
+}
+
+impl<'a> Round<'a> {
+    pub fn new(
+        config: &'a Config,
+        context: &'a Context,
+        reader: &'a Reader,
+        taken: &'a [Taken],
+    ) -> Self {
+        let spans = taken.iter().map(|it| it.span).collect();
+        let mut round = Self {
+            work: Work {
+                config,
+                context,
+                reader,
+                spans,
+            },
+            by_table: BTreeMap::new(),
+            strays: Vec::new(),
+        };
+        let items = taken
+            .iter()
+            .flat_map(|taken| taken.span.events().zip(taken.events()));
+        let items = items.map(|((queue, number), event)| Item {
+            queue,
+            number,
+            event,
+            fate: Fate::Open,
+        });
+        match config.route.fixed() {
+            Some(table) => round
+                .by_table
+                .extend((!taken.is_empty()).then(|| (table.clone(), items.collect()))),
+            None => round.sort(items),
+        }
+        round
+    }
+
+    fn sort(&mut self, items: impl Iterator<Item = Item<'a>>) {
+        let (mut by_key, mut key) = (HashMap::<String, Vec<Item<'a>>>::new(), String::new());
+        let mut stray = |item, reason: String| {
+            self.strays.push(Item {
+                fate: Fate::Dead(reason),
+                ..item
+            })
+        };
+        for item in items {
+            match self
+                .work
+                .config
+                .route
+                .key(item.event, &mut key, self.work.context)
+                .map(|()| by_key.get_mut(&key))
+            {
+                Ok(Some(items)) => items.push(item),
+                Ok(None) => drop(by_key.insert(key.clone(), vec![item])),
+                Err(error) => stray(item, error.to_string()),
+            }
+        }
+        for (key, items) in by_key {
+            match Route::table(&key) {
+                Ok(table) => drop(self.by_table.insert(table, items)),
+                Err(error) => items
+                    .into_iter()
+                    .for_each(|item| stray(item, error.to_string())),
+            }
+        }
+    }
+
+    pub fn tables(&self) -> impl Iterator<Item = &TableId> {
+        self.by_table.keys()
+    }
+
+    /// Returns whether a table's failures were forgotten, because nothing waits for it any more.
+    pub fn deliver(&mut self, destinations: &mut BTreeMap<TableId, Destination>) -> bool {
+        let (mut by_table, mut jobs, mut relieved) =
+            (self.by_table.iter_mut().peekable(), Vec::new(), false);
+        for (id, destination) in destinations {
+            match by_table.next_if(|(table, _)| *table == id) {
+                Some((_, items)) => jobs.push((destination, items)),
+                None if destination.hold.is_some()
+                    && destination.is_due()
+                    && destination.queue.is_none()
+                    && destination.doubt.is_none() =>
+                {
+                    (destination.hold, relieved) = (None, true);
+                }
+                None => {}
+            }
+        }
+        parallel_map(TABLES_AT_ONCE, jobs, |(destination, items)| {
+            destination.deliver(&self.work, items)
+        });
+        relieved
+    }
+
+    /// Keeps the dead letters, then commits. Returns how many events were stored, and how many died.
+    pub fn finish(
+        mut self,
+        destinations: &mut BTreeMap<TableId, Destination>,
+    ) -> Result<(u64, u64)> {
+        let Work {
+            config,
+            context,
+            reader,
+            ..
+        } = self.work;
+        if self.work.spans.is_empty() {
+            return Ok((0, 0));
+        }
+        let (mut commit, mut moved) = (Commit::default(), Vec::new());
+        for (id, items) in &mut self.by_table {
+            let Some(destination) = destinations.get_mut(id) else {
+                continue;
+            };
+            if std::mem::take(&mut destination.has_saved_intent) {
+                commit.state.push((
+                    id.to_string(),
+                    destination.doubt.as_ref().map(Intent::to_text),
+                ));
+            }
+            if config.route.fixed().is_none() && destination.lasting_error().is_some() {
+                set_aside(&self.work, destination, items, &mut commit, &mut moved);
+            }
+        }
+        let tables = self
+            .by_table
+            .iter()
+            .map(|(id, items)| (id.to_string(), items));
+        let tables: Vec<_> = tables.chain([(String::new(), &self.strays)]).collect();
+        let items = || {
+            tables
+                .iter()
+                .flat_map(|(table, items)| items.iter().map(move |item| (table, item)))
+        };
+        let dead = items().filter_map(|(table, item)| match &item.fate {
+            Fate::Dead(reason) => Some(Letter::new(
+                item.id(reader),
+                table.clone(),
+                reason.clone(),
+                item.event,
+            )),
+            _ => None,
+        });
+        let kept = letters::append(&*context.disk, &config.dead_letters, dead);
+
+        let (mut done, mut open, mut stored) = (Vec::new(), Vec::new(), 0);
+        for (table, item) in items() {
+            match &item.fate {
+                Fate::Stored => stored += 1,
+                Fate::Dead(reason) if kept.is_ok() => {
+                    let table = if table.is_empty() { "no table" } else { table };
+                    context.complain(
+                        "EventDeadLetterCount",
+                        format_args!("a dead letter for {table}: {reason}"),
+                    );
+                }
+                Fate::Doubtful => continue,
+                Fate::Open | Fate::Dead(_) => {
+                    open.push(item.place());
+                    continue;
+                }
+            }
+            done.push(item.place());
+        }
+        let counts = (stored, done.len() as u64 - stored);
+        let acks =
+            |places: &[&Vec<_>]| sorted_spans(places.iter().copied().flatten().copied().collect());
+        let state = commit.state.clone();
+        let committed = reader.commit(Commit {
+            acks: acks(&[&done, &moved]),
+            ..commit
+        });
+        if committed
+            .as_ref()
+            .is_err_and(|error| error.kind() == Kind::Retryable)
+        {
+            // There is no room to set events aside, so they stay where they are.
+            reader.commit(Commit {
+                acks: acks(&[&done]),
+                state,
+                ..Commit::default()
+            })?;
+        } else {
+            moved.sort_unstable();
+            open.retain(|place| moved.binary_search(place).is_err());
+        }
+        context.counter("EventDrainSuccessCount").add(stored);
+        sorted_spans(open)
+            .into_iter()
+            .for_each(|span| reader.release(span));
+        kept.and(committed).map(|()| counts)
+    }
+}
+
+/// Plans the move of a failing table's open events to its side queue.
+fn set_aside(
+    work: &Work<'_>,
+    destination: &mut Destination,
+    items: &mut [Item<'_>],
+    commit: &mut Commit,
+    moved: &mut Vec<(Queue, u64)>,
+) {
+    let open = items.iter_mut().filter(|item| item.fate == Fate::Open);
+    let queue = match work.reader.queue(&destination.id.to_string()) {
+        Ok(queue) => *destination.queue.insert(queue),
+        Err(limit) => {
+            let cause = destination
+                .lasting_error()
+                .map(|error| error.to_string())
+                .unwrap_or_default();
+            return open.for_each(|item| item.fate = Fate::Dead(format!("{limit}, and {cause}")));
+        }
+    };
+    let mut batch = BatchBuilder::default();
+    for item in open.filter(|item| item.queue != queue) {
+        if work.config.transport == Transport::InsertAll {
+            let id = item.id(work.reader);
+            let headers = item.event.headers().filter(|(name, _)| *name != ID_HEADER);
+            batch.push(headers.chain([(ID_HEADER, id.as_str())]), item.event.body());
+        } else {
+            batch.push_event(item.event);
+        }
+        moved.push(item.place());
+    }
+    commit.moves.push((queue, batch.finish()));
+}
+
+fn sorted_spans(mut events: Vec<(Queue, u64)>) -> Vec<Span> {
+    events.sort();
+    Span::joining(events)
+}
