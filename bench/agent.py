@@ -1,16 +1,14 @@
 """`howdah agent` against Flume: 500-byte events over Avro RPC, through a channel, to a null sink.
 
 Each client sends one batch at a time and waits for its acknowledgement, as Flume's does. The
-frames are made in advance, so that the cores are left to the agent.
+frames are made in advance, so that the cores are left to the agent. The parts `bigquery` and
+`backlog` time howdah alone, into the stand-in for BigQuery.
 """
 
-import hashlib
 import json
 import os
 import random
-import socket
 import statistics
-import struct
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,81 +19,42 @@ from pathlib import Path
 
 from bench import measure
 from bench.harness import Bench
+from interop import avro_rpc
+from interop.bigquery import StandIn, table_id
 from interop.flume import Agent, Flume, flume_agent, howdah_agent
 from interop.server import LOOPBACK, free_ports, listening
 
 BODY_BYTES = 500
-JAVA_BUFFER_BYTES = 8192
 LOADS = [(batch, clients) for batch in (100, 1000) for clients in (1, 8)]
-
-_EVENT = {
-    "type": "record",
-    "name": "AvroFlumeEvent",
-    "fields": [
-        {"name": "headers", "type": {"type": "map", "values": "string"}},
-        {"name": "body", "type": "bytes"},
-    ],
-}
-_EVENTS = {"name": "events", "type": {"type": "array", "items": "AvroFlumeEvent"}}
-_PROTOCOL = {
-    "protocol": "AvroSourceProtocol",
-    "namespace": "org.apache.flume.source.avro",
-    "types": [{"type": "enum", "name": "Status", "symbols": ["OK", "FAILED", "UNKNOWN"]}, _EVENT],
-    "messages": {"appendBatch": {"request": [_EVENTS], "response": "Status"}},
-}
+COLUMNS = "at:TIMESTAMP,user:INTEGER,price:FLOAT,is_new:BOOLEAN,page:STRING,note:STRING"
 
 
-def _long(value: int) -> bytes:
-    value <<= 1
-    out = b""
-    while value >= 0x80:
-        out, value = out + bytes([value & 0x7F | 0x80]), value >> 7
-    return out + bytes([value])
-
-
-def _sized(data: bytes) -> bytes:
-    return _long(len(data)) + data
-
-
-def _frame(payload: bytes) -> bytes:
-    parts = [payload[i : i + JAVA_BUFFER_BYTES] for i in range(0, len(payload), JAVA_BUFFER_BYTES)]
-    buffers = (struct.pack(">i", len(part)) + part for part in parts)
-    return struct.pack(">ii", 0, len(parts)) + b"".join(buffers)
-
-
-def _call(events: Sequence[bytes]) -> bytes:
-    blocks = _long(len(events)) + b"".join(events) if events else b""
-    return b"\0" + _sized(b"appendBatch") + blocks + b"\0"
-
-
-def make_frames(seed: int, batch: int) -> list[bytes]:
+def make_frames(seed: int, batch: int, as_json: bool = False) -> list[bytes]:
     generator = random.Random(seed)
 
     def event() -> bytes:
-        headers = _long(1) + _sized(b"id") + _sized(b"%016x" % generator.getrandbits(64)) + b"\0"
-        return headers + _sized(generator.randbytes(BODY_BYTES // 2).hex().encode())
+        text = generator.randbytes(BODY_BYTES // 2).hex()
+        if as_json:
+            row = {
+                "at": 1_800_000_000_000 + generator.getrandbits(30),
+                "user": generator.getrandbits(40),
+                "price": round(generator.random() * 100, 2),
+                "is_new": generator.random() < 0.5,
+                "page": f"/{text[:30]}",
+            }
+            padding = BODY_BYTES - len(json.dumps(row | {"note": ""}))
+            text = json.dumps(row | {"note": text[-padding:]})
+        return avro_rpc.event({"id": f"{generator.getrandbits(64):016x}"}, text.encode())
 
-    return [_frame(_call([event() for _ in range(batch)])) for _ in range(4)]
+    return [avro_rpc.batch([event() for _ in range(batch)]) for _ in range(4)]
 
 
 def send(port: int, frames: Sequence[bytes], seconds: float, most: float = float("inf")) -> int:
     """Sends batches on one connection for that long, and returns how many were acknowledged."""
-    text = json.dumps(_PROTOCOL).encode()
-    digest = hashlib.md5(text, usedforsecurity=False).digest()
-    with socket.create_connection((LOOPBACK, port)) as stream, stream.makefile("rb") as replies:
-        stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-
-        def is_acknowledged(frame: bytes) -> bool:
-            stream.sendall(frame)
-            _, count = struct.unpack(">ii", replies.read(8))
-            parts = [replies.read(int.from_bytes(replies.read(4))) for _ in range(count)]
-            return b"".join(parts).endswith(b"\0\0\0")
-
-        if not is_acknowledged(_frame(digest + b"\2" + _sized(text) + digest + b"\0" + _call([]))):
-            raise RuntimeError("the handshake failed")
+    with avro_rpc.connect(port) as append:
         sent, deadline, turns = 0, time.perf_counter() + seconds, cycle(frames)
         while time.perf_counter() < deadline and sent < most:
-            sent += is_acknowledged(next(turns))
+            sent += append(next(turns))
         return sent
 
 
@@ -183,30 +142,82 @@ def peak_memory(agent: Agent) -> int:
     return 1024 * int(status.partition("VmHWM:")[2].split()[0])
 
 
+@contextmanager
+def counting_stand_in(bench: Bench) -> Iterator[StandIn]:
+    """It checks every row, and keeps only their count."""
+    with StandIn.start(bench.build("howdah-sim")) as stand_in:
+        stand_in("count_only")
+        stand_in.create("events", COLUMNS)
+        yield stand_in
+
+
+def stream(agent: Agent, stand_in: StandIn, frames: Sequence[bytes], batches: int) -> list[float]:
+    """Events per second, per CPU-second of the agent, and per CPU-second of the stand-in."""
+
+    def stored() -> int:
+        return int(stand_in("count", table=table_id("events")))
+
+    pids = [agent.server.process.pid, stand_in.pid]
+    before, cpu, started = stored(), list(map(measure.cpu_seconds, pids)), time.perf_counter()
+    sent = 1000 * send(agent.port("r"), frames, 3600, batches)
+    agent.server.wait_until(lambda: agent.counter("CHANNEL.c", "ChannelSize") == 0)
+    times = [time.perf_counter() - started]
+    times += [measure.cpu_seconds(pid) - start for pid, start in zip(pids, cpu, strict=True)]
+    if stored() - before != sent:
+        raise RuntimeError(f"{sent} events were acknowledged, and {stored() - before} stored")
+    return [sent / seconds for seconds in times]
+
+
+def report_bigquery(bench: Bench) -> None:
+    """One client, batches of 1,000 JSON bodies, a file channel, and the sink's defaults."""
+    frames = make_frames(bench.seed, 1000, as_json=True)
+    print("\n| Transport | Per second | Per CPU-second | The stand-in's, per CPU-second | Memory |")
+    print("|---|---:|---:|---:|---:|")
+    for transport in ("grpc", "insertAll"):
+        folder = bench.folder / transport
+        with counting_stand_in(bench) as stand_in:
+            keys = components("file", folder, 0)
+            keys["k"] = stand_in.sink("events", channel="c", rowFactory="json", transport=transport)
+            with howdah_agent(bench.build("howdah"), keys, folder) as agent:
+                runs = [
+                    stream(agent, stand_in, frames, bench.scaled(1000))
+                    for _ in range(bench.options.runs)
+                ]
+                cells = [
+                    f"{round(statistics.median(it), -3):,.0f}" for it in zip(*runs, strict=True)
+                ]
+                print(f"| {transport} | {' | '.join(cells)} | {peak_memory(agent) / 1e6:.0f} MB |")
+
+
 def report_backlog(bench: Bench) -> None:
-    """Fills a file channel that has no sink, then restarts the agent with one."""
-    folder, [port] = bench.folder / "backlog", free_ports(1)
-    keys, batches = components("file", folder, port), bench.scaled(10_000)
-    keys["c"] = {**keys["c"], "capacity": 1000 * batches}
-    frames, howdah = make_frames(bench.seed, 1000), bench.build("howdah")
-    with howdah_agent(howdah, {"r": keys["r"], "c": keys["c"]}, folder) as agent:
-        with ThreadPoolExecutor(8) as pool:
-            sent = sum(pool.map(lambda _: send(port, frames, 3600, batches // 8), range(8)))
-        filling = peak_memory(agent)
-    started = time.perf_counter()
-    with howdah_agent(howdah, keys, folder) as agent:
-        agent.server.wait_until(lambda: Contender(agent, port).delivered() == 1000 * sent)
-        draining = peak_memory(agent)
+    """Fills a file channel while BigQuery is down, kills the agent, and drains it over gRPC."""
+    folder, batches = bench.folder / "backlog", 8 * bench.scaled(1250)
+    frames, howdah = make_frames(bench.seed, 1000, as_json=True), bench.build("howdah")
+    with counting_stand_in(bench) as stand_in:
+        keys = components("file", folder, 0)
+        keys["c"] = {**keys["c"], "capacity": 1000 * batches}
+        keys["k"] = stand_in.sink("events", channel="c", rowFactory="json")
+        stand_in("fail", route="any", effect="unavailable")
+        with howdah_agent(howdah, keys, folder) as agent, ThreadPoolExecutor(8) as pool:
+            ports = [agent.port("r")] * 8
+            sent = 1000 * sum(pool.map(lambda it: send(it, frames, 3600, batches // 8), ports))
+            filling = peak_memory(agent)
+        stand_in("clear_faults")
+        started = time.perf_counter()
+        with howdah_agent(howdah, keys, folder) as agent:
+            agent.server.wait_until(lambda: agent.counter("CHANNEL.c", "ChannelSize") == 0)
+            draining, seconds = peak_memory(agent), time.perf_counter() - started
+        if stand_in("count", table=table_id("events")) != sent:
+            raise RuntimeError("the stand-in does not have each event once")
     print(
-        f"\nA backlog of {sent * 1000 * BODY_BYTES / 1e9:.1f} GB: {filling / 1e6:.0f} MB of memory "
-        f"to fill it; after a kill, {draining / 1e6:.0f} MB and "
-        f"{time.perf_counter() - started:.1f} s to restart and drain it"
+        f"\nA backlog of {sent * BODY_BYTES / 1e9:.1f} GB: {filling / 1e6:.0f} MB of memory to "
+        f"fill it; after a kill, {draining / 1e6:.0f} MB and {seconds:.1f} s to restart and drain it"
     )
 
 
 def main() -> None:
     parser = Bench.parser(__doc__)
-    parts = ["file", "memory", "backlog"]
+    parts = ["file", "memory", "bigquery", "backlog"]
     parser.add_argument("--part", action="append", choices=parts, help="default: all")
     with Bench(parser.parse_args()) as bench:
         only = [each.lower() for each in bench.options.only or [""]]
@@ -215,6 +226,8 @@ def main() -> None:
         for part in bench.options.part or parts:
             if part == "backlog":
                 report_backlog(bench)
+            elif part == "bigquery":
+                report_bigquery(bench)
             else:
                 compare(bench, part, names)
 

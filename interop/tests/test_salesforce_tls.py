@@ -1,13 +1,10 @@
 """The Salesforce client over real TLS, directly and through a proxy."""
 
 import json
-import select
-import socket
 import ssl
-import subprocess
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from interop.tls import Proxy, self_signed, serving
 
 
 class Org(BaseHTTPRequestHandler):
@@ -31,39 +28,8 @@ class Org(BaseHTTPRequestHandler):
         self.wfile.write(text)
 
 
-class Proxy(BaseHTTPRequestHandler):
-    """Tunnels to a port on loopback."""
-
-    def do_CONNECT(self):
-        self.server.seen.append(self.path)
-        with socket.create_connection(("127.0.0.1", int(self.path.split(":")[1]))) as far:
-            self.send_response(200)
-            self.end_headers()
-            other = {far: self.connection, self.connection: far}
-            while data := (ready := select.select(list(other), [], [])[0][0]).recv(65536):
-                other[ready].sendall(data)
-
-
-@contextmanager
-def serving(handler, tls=None):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        server.seen = []
-        if tls:
-            server.socket = tls.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-
-
 def test_https_follows_the_certificate_and_proxy_variables(howdah, tmp_path):
-    certificate, key = tmp_path / "certificate.pem", tmp_path / "key.pem"
-    request = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=org"
-        " -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
-    )
-    subprocess.run([*request.split(), "-out", certificate, "-keyout", key], check=True)
+    certificate, key = self_signed(tmp_path)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, key)
 

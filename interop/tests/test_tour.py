@@ -10,7 +10,7 @@ def tour(howdah, folder, *args):
     """Runs it with nothing on PATH but the basic tools, so with no Python and no JVM."""
     (folder / "bin").mkdir()
     tools = "bash cat cp dirname find grep gunzip gzip head ls mkdir mkfifo mktemp rm sed seq sort"
-    for tool in [*tools.split(), "awk", "cut", "date", "diff", "tail", "tr", "uniq", "wc"]:
+    for tool in [*tools.split(), "awk", "cut", "date", "diff", "sleep", "tail", "tr", "uniq", "wc"]:
         (folder / "bin" / tool).symlink_to(shutil.which(tool))
     (folder / "tmp").mkdir()
     env = {"PATH": folder / "bin", "TMPDIR": folder / "tmp", "HOWDAH_BIN_DIR": howdah.path.parent}
