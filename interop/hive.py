@@ -61,7 +61,10 @@ def in_howdah(
 
 
 def run(
-    statements: Sequence[str], folder: Path, settings: Mapping[str, str] | None = None
+    statements: Sequence[str],
+    folder: Path,
+    settings: Mapping[str, str] | None = None,
+    zone: str = "UTC",
 ) -> list[list[str]]:
     """Runs statements against a fresh metastore, unless `settings` name one.
 
@@ -81,7 +84,7 @@ def run(
         "-XX:TieredStopAtLevel=1",
         "-XX:+UseSerialGC",
         "-Dfile.encoding=UTF-8",
-        "-Duser.timezone=UTC",
+        f"-Duser.timezone={zone}",
         f"-Djava.io.tmpdir={folder}",
         "-cp",
         f"{java.SOURCES}:{classpath()}",

@@ -22,6 +22,9 @@ QUERIES = [
     " sum(de) / count(de), min(s), max(ts), min(ch), max(f) FROM t",
     "SELECT n % 3 AS k, sum(i) + 1 AS total, max(w) FROM t GROUP BY n % 3"
     " HAVING count(*) > 10 ORDER BY k",
+    "SELECT count(DISTINCT d), count(DISTINCT f) FROM t",
+    "SELECT -n AS n, id FROM t ORDER BY t.n + 1, id",
+    "SELECT n, sum(i) AS i FROM t GROUP BY n ORDER BY sum(i), n",
     "SELECT count(*), sum(i), max(da) FROM t WHERE id < 0",
     "SELECT a.id, b.id FROM t a LEFT JOIN (SELECT * FROM t WHERE id < 9) b ON a.n = b.n"
     " WHERE a.id < 30 ORDER BY 1, 2",

@@ -73,6 +73,9 @@ def test_ddl_and_partitions(howdah, metastores, version, tmp_path):
         "logs",
         "parts",
     ]
+    (tmp_path / "day=9").rename(tmp_path / "_moved")
+    missing = f"SELECT * FROM {database}.logs WHERE day = 9"
+    assert "day=9 does not exist" in howdah("sql", "-e", missing, env=metastore.env).stderr
     by_flag = ["sql", "-S", "-e", f"SELECT * FROM {database}.few ORDER BY n", "--metastore"]
     # The first server is down: its port is bound, and nothing listens.
     with socket.socket() as down:

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, Decimal128Array, Float64Array,
-    Int64Array, PrimitiveArray, StringArray,
+    Array, ArrayRef, ArrowPrimitiveType, BinaryArray, BooleanArray, Date32Array, Decimal128Array,
+    Float64Array, Int64Array, PrimitiveArray, StringArray,
     builder::BinaryBuilder,
     cast::AsArray,
     new_null_array,
@@ -72,6 +72,18 @@ pub fn cast(array: &ArrayRef, from: &HiveType, to: &HiveType) -> Result<ArrayRef
                     .map(|value| value.map(|value| value[..cut(value)].trim_end_matches(pad)))
                     .collect::<StringArray>(),
             ))
+        }
+        (_, Timestamp) if is_text(from) => {
+            let nanos = try_parse(array, text::cast_to_timestamp)?;
+            Ok(text::timestamp_array(nanos))
+        }
+        (_, Date) if is_text(from) => {
+            let day = |value: &[u8]| match text::hive_date(value)? {
+                None => Ok(text::cast_to_timestamp(value)?
+                    .map(|nanos| nanos.div_euclid(NANOS_PER_DAY) as i32)),
+                day => Ok(day),
+            };
+            Ok(Arc::new(Date32Array::from(try_parse(array, day)?)))
         }
         _ if is_text(from) => {
             from_text(&text::bytes_of_strings(array)?, to).ok_or_else(unsupported)
@@ -156,19 +168,44 @@ fn to_string(array: &ArrayRef, from: &HiveType) -> Result<ArrayRef> {
     Ok(Arc::new(text::strings_from_bytes(bytes)?))
 }
 
+/// Reads each string of an array with a parser that may give NULL, or fail.
+pub fn try_parse<T>(
+    strings: &ArrayRef,
+    parse: impl Fn(&[u8]) -> Result<Option<T>>,
+) -> Result<Vec<Option<T>>> {
+    let values = strings.as_string::<i32>().iter();
+    values
+        .map(|value| value.map_or(Ok(None), |value| parse(value.as_bytes())))
+        .collect()
+}
+
+fn trimmed(mut text: &[u8], is_blank: impl Fn(u8) -> bool) -> &[u8] {
+    while let [first, rest @ ..] = text
+        && is_blank(*first)
+    {
+        text = rest;
+    }
+    while let [rest @ .., last] = text
+        && is_blank(*last)
+    {
+        text = rest;
+    }
+    text
+}
+
 fn from_text(values: &BinaryArray, to: &HiveType) -> Option<ArrayRef> {
     fn parsed<T: ArrowPrimitiveType>(
         values: &BinaryArray,
         parse: impl Fn(&[u8]) -> Option<T::Native>,
     ) -> PrimitiveArray<T> {
-        values
-            .iter()
-            .map(|value| parse(value?.trim_ascii()))
-            .collect()
+        values.iter().map(|value| parse(value?)).collect()
     }
     fn integers<T: ArrowPrimitiveType<Native: TryFrom<i64>>>(values: &BinaryArray) -> ArrayRef {
         Arc::new(parsed::<T>(values, |value| {
-            text::parse_integer(value)?.try_into().ok()
+            let is_space = |byte| matches!(byte, b'\t'..=b'\r' | 0x1c..=b' ');
+            text::parse_integer(trimmed(value, is_space))?
+                .try_into()
+                .ok()
         }))
     }
     let is_false = |value: &[u8]| {
@@ -186,14 +223,10 @@ fn from_text(values: &BinaryArray, to: &HiveType) -> Option<ArrayRef> {
         HiveType::Double => Arc::new(parsed::<Float64Type>(values, text::parse_f64)),
         HiveType::Decimal(precision, scale) => Arc::new(
             parsed::<Decimal128Type>(values, |value| {
-                text::parse_decimal(value, *precision, *scale)
+                text::hive_decimal(trimmed(value, |byte| byte == b' '), *precision, *scale)
             })
             .with_data_type(to.data_type()),
         ),
-        HiveType::Date => Arc::new(parsed::<Date32Type>(values, text::parse_date)),
-        HiveType::Timestamp => {
-            text::timestamp_array(&parsed::<Decimal128Type>(values, text::parse_timestamp))
-        }
         HiveType::Binary => Arc::new(values.clone()),
         _ => return None,
     })

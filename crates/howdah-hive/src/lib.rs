@@ -17,6 +17,7 @@ mod table;
 
 pub use acid::Visibility;
 pub use catalog::{Catalog, DEFAULT_DATABASE};
+pub use files::LOCAL_ZONE;
 pub use home::howdah_home;
 pub use howdah_formats::hive_text::HiveType;
 pub use insert::{Insert, Inserted, RowWriter, WrittenFile};

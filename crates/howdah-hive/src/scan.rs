@@ -5,7 +5,7 @@ use std::{borrow::Cow, ops::Range, sync::Arc};
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use howdah_core::{Error, Result, ResultExt, try_parallel_map};
 use howdah_job::Context;
-use howdah_store::Location;
+use howdah_store::{Entry, Location};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -37,6 +37,22 @@ pub(crate) struct DataFile {
     pub visibility: Option<Arc<Visibility>>,
 }
 
+pub(crate) fn list_partition(
+    context: &Context,
+    table: &Table,
+    folder: &Location,
+) -> Result<Vec<Entry>> {
+    let entries = folder.list()?;
+    // A bucket has no empty folders, and the embedded catalogue records none.
+    if entries.is_none() && table.metastore.is_some() && folder.capabilities().renames {
+        let name = &table.name;
+        context.progress.note(format_args!(
+            "{name}: {folder} does not exist, and has no rows"
+        ));
+    }
+    Ok(entries.unwrap_or_default())
+}
+
 fn plain_files(
     context: &Context,
     table: &Table,
@@ -46,17 +62,7 @@ fn plain_files(
         .first()
         .map_or(1, |first| first.capabilities().concurrency);
     try_parallel_map(width, folders, |folder| {
-        let entries = folder.list()?.unwrap_or_else(|| {
-            // A bucket has no empty folders.
-            if table.metastore.is_some() && folder.capabilities().renames {
-                context.progress.note(format_args!(
-                    "{}: {folder} does not exist, and has no rows",
-                    table.name
-                ));
-            }
-            Vec::new()
-        });
-        let files = files_among(folder, "", entries)?.into_iter();
+        let files = files_among(folder, "", list_partition(context, table, folder)?)?.into_iter();
         let files = files.map(|(path, entry)| DataFile {
             file: folder.join(path),
             size: entry.size,

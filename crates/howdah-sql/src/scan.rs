@@ -20,7 +20,7 @@ use datafusion::{
 };
 use howdah_core::{Error, Result};
 use howdah_hbase::{Cluster, Mapping};
-use howdah_hive::{Batches, Split, Storage, Table};
+use howdah_hive::{Batches, LOCAL_ZONE, Split, Storage, Table};
 use howdah_job::Context;
 
 use crate::{engine::holds_for, session::Session, statements::hbase};
@@ -38,7 +38,11 @@ pub struct TableScan {
 }
 
 impl TableScan {
-    pub fn new(session: &Session<'_>, table: Table) -> Result<Self> {
+    pub fn new(session: &Session<'_>, mut table: Table) -> Result<Self> {
+        if let Some(zone) = jiff::tz::TimeZone::system().iana_name() {
+            let local = table.properties.entry(LOCAL_ZONE.to_owned());
+            local.or_insert_with(|| zone.to_owned());
+        }
         let hbase = match table.storage {
             Storage::Hbase => {
                 let (name, mapping) = hbase::describe(&table)?;

@@ -8,6 +8,7 @@ mod calendar;
 mod encoder;
 mod float;
 mod format;
+mod lenient;
 mod number;
 mod parser;
 #[cfg(test)]
@@ -23,6 +24,7 @@ pub use calendar::{
 pub use encoder::Encoder;
 pub use float::{write_f32, write_f64};
 pub use format::TextFormat;
+pub use lenient::{cast_to_timestamp, check_hive_day, hive_date, hive_decimal, hive_timestamp};
 pub use number::{
     parse_boolean, parse_decimal, parse_f32, parse_f64, parse_integer, trim_decimal, write_decimal,
 };

@@ -37,14 +37,46 @@ pub fn parse_f64(text: &[u8]) -> Option<f64> {
 
 /// Java's grammar: spaces around and a type suffix are allowed, and the two words have one spelling.
 fn parse_float<F: FromStr>(text: &[u8]) -> Option<F> {
-    let text = text.trim_ascii();
+    let text = java_trim(text);
     let number = match (sign(text).1, text) {
         (b"NaN" | b"Infinity", _) => text,
         ([b'0'..=b'9' | b'.', ..], [number @ .., b'd' | b'D' | b'f' | b'F']) => number,
         ([b'0'..=b'9' | b'.', ..], _) => text,
         _ => return None,
     };
-    str::from_utf8(number).ok()?.parse().ok()
+    let number = str::from_utf8(number).ok()?;
+    number
+        .parse()
+        .ok()
+        .or_else(|| from_hexadecimal(number)?.to_string().parse().ok())
+}
+
+/// Such as `0x1.8p1`, which is 3.
+fn from_hexadecimal(number: &str) -> Option<f64> {
+    let (negative, digits) = sign(number.as_bytes());
+    let lowered = str::from_utf8(digits).ok()?.to_ascii_lowercase();
+    let (digits, exponent) = lowered.strip_prefix("0x")?.split_once('p')?;
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let digits = Some([whole, fraction].concat()).filter(|all| !all.starts_with('+'))?;
+    let mantissa = u128::from_str_radix(&digits, 16).ok()? as f64;
+    let exponent =
+        exponent.parse::<i32>().ok()?.clamp(-1800, 1800) - 4 * fraction.len().min(50) as i32;
+    // In two steps, as the whole factor may not fit where the product does.
+    let value = mantissa * 2f64.powi(exponent / 2) * 2f64.powi(exponent - exponent / 2);
+    Some(if negative { -value } else { value })
+}
+
+/// Without spaces and control characters at either end.
+pub(super) fn java_trim(text: &[u8]) -> &[u8] {
+    let start = text
+        .iter()
+        .position(|byte| *byte > b' ')
+        .unwrap_or(text.len());
+    let end = text
+        .iter()
+        .rposition(|byte| *byte > b' ')
+        .map_or(start, |last| last + 1);
+    &text[start..end]
 }
 
 /// The unscaled value, rounded half up to `scale`; `None` if it then exceeds `precision`.

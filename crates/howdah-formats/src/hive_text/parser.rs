@@ -13,7 +13,7 @@ use howdah_core::{Error, Result};
 use super::{
     HiveType, TextFormat,
     arrays::{batch_too_large, cast},
-    parse_boolean, parse_date, parse_decimal, parse_f32, parse_f64, parse_integer, parse_timestamp,
+    hive_date, hive_decimal, hive_timestamp, parse_boolean, parse_f32, parse_f64, parse_integer,
     strings_from_bytes, timestamp_array,
     types::{entry_fields, member_fields},
 };
@@ -24,6 +24,8 @@ pub struct Parser {
     hive_type: HiveType,
     valid: NullBufferBuilder,
     unparsed: u64,
+    /// Of the first value that has no faithful reading, not even NULL.
+    refusal: Option<Error>,
     // The type decides which of these are in use.
     integers: Vec<i64>,
     wide: Vec<i128>,
@@ -46,6 +48,7 @@ impl Parser {
             hive_type: hive_type.clone(),
             valid: NullBufferBuilder::new(0),
             unparsed: 0,
+            refusal: None,
             integers: Vec::new(),
             wide: Vec::new(),
             floats: Vec::new(),
@@ -110,12 +113,18 @@ impl Parser {
             HiveType::Float => self.floats.push(parse_f32(text)?.into()),
             HiveType::Double => self.floats.push(parse_f64(text)?),
             HiveType::Decimal(precision, scale) => {
-                self.wide.push(parse_decimal(text, precision, scale)?);
+                self.wide.push(hive_decimal(text, precision, scale)?);
             }
             // Hive takes anything shorter than `yyyy-M-d` for something else.
             HiveType::Date | HiveType::Timestamp if text.len() < 8 => return None,
-            HiveType::Date => self.integers.push(parse_date(text)?.into()),
-            HiveType::Timestamp => self.wide.push(parse_timestamp(text)?),
+            HiveType::Date => {
+                let days = self.unless_refused(hive_date(text))?;
+                self.integers.push(days.into());
+            }
+            HiveType::Timestamp => {
+                let nanos = self.unless_refused(hive_timestamp(text))?;
+                self.wide.push(nanos);
+            }
             HiveType::String | HiveType::Char(_) | HiveType::Varchar(_) => {
                 self.push_string(text, format);
             }
@@ -136,6 +145,13 @@ impl Parser {
             }
         }
         Some(())
+    }
+
+    fn unless_refused<T>(&mut self, parsed: Result<Option<T>>) -> Option<T> {
+        parsed.unwrap_or_else(|error| {
+            self.refusal.get_or_insert(error);
+            None
+        })
     }
 
     fn push_string(&mut self, text: &[u8], format: &TextFormat) {
@@ -172,6 +188,7 @@ impl Parser {
 
     /// The values since the last call.
     pub fn finish(&mut self) -> Result<ArrayRef> {
+        self.refusal.clone().map_or(Ok(()), Err)?;
         let (length, nulls) = (self.valid.len(), self.valid.finish());
         let data_type = self.hive_type.data_type();
         let (integers, wide) = (take(&mut self.integers), take(&mut self.wide));

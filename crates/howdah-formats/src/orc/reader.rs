@@ -114,6 +114,23 @@ impl OrcFile {
         }
     }
 
+    /// The same file, with the members of one of its struct columns as its columns.
+    pub fn member(&self, column: usize) -> Result<Self> {
+        let root = self
+            .root
+            .children
+            .get(column)
+            .filter(|child| child.kind == Kind::Struct);
+        Ok(Self {
+            root: root
+                .ok_or_else(|| Error::failed(format!("column {column} is no struct")))?
+                .clone(),
+            source: self.source.clone(),
+            framing: self.framing,
+            footer: self.footer.clone(),
+        })
+    }
+
     pub fn rows(&self) -> u64 {
         self.footer.rows
     }
@@ -162,8 +179,8 @@ impl OrcFile {
         Ok(OrcBatches {
             readers: readers.collect::<Result<_>>()?,
             schema: Arc::new(Schema::new(fields)),
-            present: (is_struct && streams.has(0, proto::PRESENT))
-                .then(|| Bits::new(streams.stream(0, proto::PRESENT))),
+            present: (is_struct && streams.has(self.root.id, proto::PRESENT))
+                .then(|| Bits::new(streams.stream(self.root.id, proto::PRESENT))),
             rows_left: information.rows,
             batch_rows: (BATCH_BYTES / (streams.wanted_bytes / information.rows.max(1)).max(1))
                 .clamp(1, BATCH_ROWS),
@@ -199,7 +216,7 @@ impl OrcFile {
         for stream in &footer.streams {
             let end = after(start, stream.length)?;
             let is_wanted = is_wanted.get(stream.column as usize) == Some(&true);
-            if start >= data_start && (is_wanted || stream.column == 0) {
+            if start >= data_start && (is_wanted || stream.column == self.root.id) {
                 ranges.insert((stream.column, stream.kind), start..end);
                 wanted_bytes += stream.length;
             }

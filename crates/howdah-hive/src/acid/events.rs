@@ -9,7 +9,11 @@
 //! row                  the table's columns, NULL in a delete
 //! ```
 
-use std::{collections::HashMap, ops::RangeInclusive, sync::Arc};
+use std::{
+    collections::{HashMap, VecDeque},
+    ops::RangeInclusive,
+    sync::Arc,
+};
 
 use arrow_array::{
     Array, BooleanArray, RecordBatch,
@@ -199,7 +203,7 @@ impl Deleted {
     }
 
     /// Whether each row is committed and not deleted.
-    fn survivors(&self, ids: impl Iterator<Item = Option<RowId>>) -> BooleanArray {
+    fn survivors(&self, ids: impl Iterator<Item = Option<RowId>>) -> Vec<bool> {
         let mut last = None;
         let mut survives = |id: RowId| {
             let word = Self::word(id);
@@ -208,9 +212,7 @@ impl Deleted {
             last = Some(found);
             found.1 >> (id.row & 63) & 1 == 0
         };
-        ids.map(|id| id.is_some_and(&mut survives))
-            .collect::<Vec<_>>()
-            .into()
+        ids.map(|id| id.is_some_and(&mut survives)).collect()
     }
 }
 
@@ -236,22 +238,19 @@ pub fn read(
     }
     let deleted = Deleted::within(stores, &visibility.deletes, extent)?;
     let matching = match_columns(&members, table, wanted)?;
-    let row = Some(ROW).filter(|_| !matching.to_read.is_empty());
-    let columns = HEADER.into_iter().chain(row).collect();
-    let visibility = visibility.clone();
-    Ok(Box::new(batches(file, stripes, columns).map(
-        move |batch| {
-            let batch = batch?;
-            let kept = deleted.survivors(row_ids(&batch, INSERT, &visibility.writes)?);
-            let members = row.map_or(&[][..], |row| batch.column(row).as_struct().columns());
-            let read: Vec<_> = matching
-                .to_read
-                .iter()
-                .map(|index| members[*index].clone())
-                .collect();
-            filtered(matching.arrange(batch.num_rows(), &read), &kept)
-        },
-    )))
+    // Two readers, so that only the wanted members of `row` are decoded.
+    let rows = batches(file.member(ROW)?, stripes.clone(), matching.to_read.clone());
+    let mut headers = batches(file, stripes, HEADER.to_vec());
+    let (mut verdicts, visibility) = (VecDeque::new(), visibility.clone());
+    Ok(Box::new(rows.map(move |batch| {
+        let rows = matching.rows(&batch?);
+        while verdicts.len() < rows.count {
+            let header = headers.next().ok_or_else(no_events)??;
+            verdicts.extend(deleted.survivors(row_ids(&header, INSERT, &visibility.writes)?));
+        }
+        let kept = verdicts.drain(..rows.count).collect();
+        filtered(rows, kept)
+    })))
 }
 
 /// A plain ORC file, whose rows' ids follow from their positions.
@@ -292,15 +291,16 @@ fn read_original(
         position += rows.count as u64;
         filtered(
             rows,
-            &deleted.survivors((start..position).map(|each| Some(at(each)))),
+            deleted.survivors((start..position).map(|each| Some(at(each)))),
         )
     })))
 }
 
-fn filtered(mut rows: Rows, kept: &BooleanArray) -> Result<Rows> {
+fn filtered(mut rows: Rows, kept: Vec<bool>) -> Result<Rows> {
+    let kept = BooleanArray::from(kept);
     rows.count = kept.true_count();
     if rows.count < kept.len() {
-        let filter = arrow_select::filter::FilterBuilder::new(kept)
+        let filter = arrow_select::filter::FilterBuilder::new(&kept)
             .optimize()
             .build();
         for column in rows.columns.iter_mut().flatten() {

@@ -5,7 +5,7 @@ use std::{collections::HashMap, sync::Arc};
 use howdah_core::{Error, Result, ResultExt, Retry, try_parallel_map};
 use howdah_formats::orc::OrcFile;
 use howdah_job::Context;
-use howdah_store::Location;
+use howdah_store::{Entry, Location};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -17,7 +17,7 @@ use crate::{
     Table,
     files::Input,
     partition::{files_among, is_data},
-    scan::DataFile,
+    scan::{DataFile, list_partition},
 };
 
 /// Which rows of a transactional table's file are to be read.
@@ -46,7 +46,9 @@ pub fn files(context: &Context, table: &Table, folders: &[Location]) -> Result<V
         .map_or(1, |first| first.capabilities().concurrency);
     Retry::immediate(3).run(|| {
         let before = snapshot()?;
-        let listings = try_parallel_map(width, folders, |folder| Listing::of(folder, &before))?;
+        let listings = try_parallel_map(width, folders, |folder| {
+            Listing::of(folder, list_partition(context, table, folder)?, &before)
+        })?;
         // We hold no lock. If a base has been committed since, what it replaces may be gone.
         let all = listings.iter().flat_map(|listing| &listing.folders);
         let mut unused = all
@@ -72,15 +74,15 @@ struct Listing<'a> {
     root: &'a Location,
     folders: Vec<Folder>,
     /// From before the table was transactional.
-    originals: Vec<howdah_store::Entry>,
+    originals: Vec<Entry>,
 }
 
 impl<'a> Listing<'a> {
-    fn of(root: &'a Location, snapshot: &Snapshot) -> Result<Self> {
-        let entries = root.list()?.unwrap_or_default().into_iter().filter(is_data);
+    fn of(root: &'a Location, entries: Vec<Entry>, snapshot: &Snapshot) -> Result<Self> {
+        let entries = entries.into_iter().filter(is_data);
         let (writes, originals): (Vec<_>, _) =
             entries.partition(|entry| entry.is_folder && is_write_folder(&entry.name));
-        let folder = |entry: &howdah_store::Entry| {
+        let folder = |entry: &Entry| {
             let place = root.join(&entry.name);
             let mut folder = Folder::parse(&entry.name).ok_or_else(|| {
                 Error::bad_data(format!("{place} is not named as Hive names a write"))
@@ -168,7 +170,7 @@ fn files_of_write(folder: &Location) -> Result<Vec<Input>> {
 }
 
 /// Whole files that are not empty, in the order in which Hive numbers their rows.
-fn inputs(folder: &Location, entries: Vec<howdah_store::Entry>) -> Result<Vec<Input>> {
+fn inputs(folder: &Location, entries: Vec<Entry>) -> Result<Vec<Input>> {
     let mut files = files_among(folder, "", entries)?;
     files.retain(|(_, entry)| entry.size > 0);
     files.sort_by(|a, b| a.0.cmp(&b.0));

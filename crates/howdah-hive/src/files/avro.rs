@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    io::{BufReader, BufWriter},
+    io::{self, BufReader, BufWriter, Write},
     sync::Arc,
 };
 
@@ -18,14 +18,22 @@ use howdah_core::{Error, Result};
 use howdah_formats::DataFile;
 use howdah_store::FileWriter;
 
-use super::{Input, Matching, RowStream, TableFile, exported, library_error, shift_to_zone};
+use super::{
+    Input, LOCAL_ZONE, Matching, RowStream, TableFile, WRITER_ZONE, exported, library_error,
+    shift_to_zone,
+};
 use crate::{Table, avro_schema};
 
 pub fn read(input: Input, table: &Table, wanted: &[usize]) -> Result<RowStream> {
+    let local_zone = || table.property(LOCAL_ZONE).map(str::to_owned);
     // The quick reader takes flat records of the common types, such as Salesforce's.
     if let Ok(file) = DataFile::open(input.clone()) {
         let matching = match_columns(&file.schema(), table, wanted)?;
-        let zone = file.metadata().get("writer.time.zone").cloned();
+        let zone = file
+            .metadata()
+            .get(WRITER_ZONE)
+            .cloned()
+            .or_else(local_zone);
         let batches = file.read(&Arc::new(
             file.schema()
                 .project(&matching.to_read)
@@ -51,8 +59,9 @@ pub fn read(input: Input, table: &Table, wanted: &[usize]) -> Result<RowStream> 
     let matching = match_columns(&reader.schema(), table, wanted)?;
     let zone = reader
         .avro_header()
-        .get("writer.time.zone")
-        .map(|zone| String::from_utf8_lossy(zone).into_owned());
+        .get(WRITER_ZONE)
+        .map(|zone| String::from_utf8_lossy(zone).into_owned())
+        .or_else(local_zone);
     Ok(Box::new(reader.map(move |batch| {
         let batch = batch
             .and_then(|batch| batch.project(&matching.to_read))
@@ -90,8 +99,38 @@ fn match_columns(stored: &Schema, table: &Table, wanted: &[usize]) -> Result<Mat
 }
 
 struct Writer {
-    writer: AvroWriter<BufWriter<Box<dyn FileWriter>>>,
+    writer: AvroWriter<BufWriter<InUtc>>,
     schema: SchemaRef,
+}
+
+/// Names UTC as the writer's zone, without which Hive moves each timestamp to its own. The library
+/// takes no metadata, but that is a map of any number of blocks, so this adds one after the magic.
+struct InUtc {
+    out: Box<dyn FileWriter>,
+    written: usize,
+}
+
+impl Write for InUtc {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const MAGIC_BYTES: usize = 4;
+        if self.written == MAGIC_BYTES {
+            return self.out.write(bytes);
+        }
+        let taken = self
+            .out
+            .write(&bytes[..bytes.len().min(MAGIC_BYTES - self.written)])?;
+        self.written += taken;
+        if self.written == MAGIC_BYTES {
+            // One entry, and each string after its length; Avro doubles all three numbers.
+            let key = [&[2, 2 * WRITER_ZONE.len() as u8], WRITER_ZONE.as_bytes()].concat();
+            self.out.write_all(&[&key[..], b"\x06UTC"].concat())?;
+        }
+        Ok(taken)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
 }
 
 pub fn create(table: &Table, out: Box<dyn FileWriter>) -> Result<Box<dyn TableFile>> {
@@ -114,7 +153,7 @@ pub fn create(table: &Table, out: Box<dyn FileWriter>) -> Result<Box<dyn TableFi
     let builder =
         WriterBuilder::new(schema.clone()).with_compression(Some(CompressionCodec::Snappy));
     let writer = builder
-        .build::<_, AvroOcfFormat>(BufWriter::with_capacity(1 << 20, out))
+        .build::<_, AvroOcfFormat>(BufWriter::with_capacity(1 << 20, InUtc { out, written: 0 }))
         .map_err(library_error)?;
     Ok(Box::new(Writer {
         writer,
@@ -135,6 +174,7 @@ impl TableFile for Writer {
             .into_inner()
             .into_inner()
             .map_err(|error| error.into_error())?
+            .out
             .finish()
     }
 }

@@ -25,6 +25,11 @@ use crate::{
     conform::{export, parts, position_in, rebuild},
 };
 
+const WRITER_ZONE: &str = "writer.time.zone";
+/// The table property with the zone in which to show an Avro or Parquet timestamp whose file names
+/// none, as Hive shows it in its own. Without it, that is UTC.
+pub const LOCAL_ZONE: &str = "howdah.local.time.zone";
+
 /// A file, and the range of it whose rows are wanted.
 #[derive(Clone)]
 pub struct Input {
@@ -106,14 +111,14 @@ impl Matching {
     }
 
     pub fn rows(&self, batch: &RecordBatch) -> Rows {
-        self.arrange(batch.num_rows(), batch.columns())
-    }
-
-    /// `read` has the columns of `to_read`.
-    pub fn arrange(&self, count: usize, read: &[ArrayRef]) -> Rows {
-        let places = self.places.iter();
-        let columns = places.map(|place| Some(read[(*place)?].clone())).collect();
-        Rows { count, columns }
+        Rows {
+            count: batch.num_rows(),
+            columns: self
+                .places
+                .iter()
+                .map(|place| Some(batch.column((*place)?).clone()))
+                .collect(),
+        }
     }
 }
 

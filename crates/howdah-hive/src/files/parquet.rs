@@ -24,11 +24,15 @@ use parquet::{
         properties::WriterProperties,
         reader::{ChunkReader, Length},
     },
-    schema::{parser::parse_message_type, types::SchemaDescriptor},
+    schema::{
+        parser::parse_message_type,
+        types::{ColumnDescPtr, SchemaDescriptor},
+    },
 };
 
 use super::{
-    Input, Matching, RowStream, TableFile, exported, library_error, map_leaves, shift_to_zone,
+    Input, LOCAL_ZONE, Matching, RowStream, TableFile, WRITER_ZONE, exported, library_error,
+    map_leaves, shift_to_zone,
 };
 use crate::{
     HiveType, Table,
@@ -84,6 +88,13 @@ pub fn read(input: Input, table: &Table, wanted: &[usize]) -> Result<RowStream> 
         wanted,
         table.is_set("parquet.column.index.access"),
     )?;
+    // Hive 3.1 reads no other kind of timestamp.
+    let is_int96 = |column: &ColumnDescPtr| column.physical_type() == Physical::INT96;
+    let is_shifted = metadata.parquet_schema().columns().iter().any(is_int96);
+    let local_zone = table
+        .property(LOCAL_ZONE)
+        .filter(|_| is_shifted)
+        .map(str::to_owned);
     let groups = metadata
         .metadata()
         .row_groups()
@@ -148,8 +159,9 @@ pub fn read(input: Input, table: &Table, wanted: &[usize]) -> Result<RowStream> 
         .into_iter()
         .flatten();
     let zone = pairs
-        .filter(|pair| pair.key == "writer.time.zone")
-        .find_map(|pair| pair.value.clone());
+        .filter(|pair| pair.key == WRITER_ZONE)
+        .find_map(|pair| pair.value.clone())
+        .or(local_zone);
     Ok(Box::new(batches.zip(coarse).map(move |(batch, coarse)| {
         let mut rows = matching.rows(&batch.map_err(library_error)?);
         let coarse = coarse.map_err(library_error)?;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use arrow_array::RecordBatch;
-use howdah_core::{Error, Progress, Result};
+use howdah_core::{Error, Progress, Result, ResultExt};
 use howdah_formats::{
     codec::{Decoder, StreamCodec},
     hive_text::{Encoder, Parser, TextFormat},
@@ -251,7 +251,7 @@ impl Reader {
             .map(|parser| {
                 parser
                     .as_mut()
-                    .map(|(_, parser)| parser.finish())
+                    .map(|(column, parser)| parser.finish().context(&column.name))
                     .transpose()
             })
             .collect::<Result<Vec<_>>>()?;

@@ -51,7 +51,10 @@ impl Aggregates {
         let count = |value: &Typed| self.column(count_udaf(), value, distinct, HiveType::BigInt);
         let hive_type = value.hive_type.clone();
         match (name, &hive_type) {
-            ("count", _) => Ok(count(&value)),
+            ("count", HiveType::Float | HiveType::Double) if distinct => {
+                Ok(count(&functions::canonical(value, true)?))
+            }
+            ("count", _) => value.check_null_is_seen().map(|()| count(&value)),
             ("min" | "max", _) if hive_type.is_primitive() && hive_type != HiveType::Void => {
                 Ok(self.column(
                     if name == "min" {

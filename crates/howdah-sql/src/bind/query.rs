@@ -14,7 +14,7 @@ use datafusion::{
     logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, SortExpr, ident, lit},
 };
 use howdah_core::{Error, Result};
-use howdah_hive::{Column, HiveType};
+use howdah_hive::{Column, HiveType, Storage};
 
 use super::{Scope, Typed, aggregate::Aggregates, constant, engine_error, expr::Named, types};
 use crate::{
@@ -98,7 +98,8 @@ impl<'a> Binder<'a> {
                     Named {
                         table,
                         name,
-                        value: Typed::new(ident(inner), value.hive_type),
+                        value: Typed::new(ident(inner), value.hive_type)
+                            .taken_from_text(value.is_from_text),
                     },
                 )
             })
@@ -266,6 +267,7 @@ impl<'a> Binder<'a> {
         self.scan(
             Arc::new(MemTable::try_new(schema, vec![vec![batch]]).map_err(engine_error)?),
             columns.iter(),
+            false,
         )
     }
 
@@ -273,6 +275,7 @@ impl<'a> Binder<'a> {
         &self,
         provider: Arc<dyn TableProvider>,
         columns: impl Iterator<Item = &'c Column>,
+        is_text: bool,
     ) -> Result<Relation> {
         let plan = LogicalPlanBuilder::scan(self.fresh_name(), provider_as_source(provider), None)
             .and_then(LogicalPlanBuilder::build)
@@ -280,7 +283,8 @@ impl<'a> Binder<'a> {
         let columns = columns.map(|column| Named {
             table: None,
             name: column.name.clone(),
-            value: Typed::new(ident(&column.name), column.hive_type.clone()),
+            value: Typed::new(ident(&column.name), column.hive_type.clone())
+                .taken_from_text(is_text),
         });
         self.project(
             Relation {
@@ -305,6 +309,7 @@ impl<'a> Binder<'a> {
                         self.scan(
                             Arc::new(TableScan::new(self.session, table.clone())?),
                             table.all_columns(),
+                            table.storage == Storage::Text,
                         )?
                     }
                 };
@@ -367,7 +372,20 @@ impl<'a> Binder<'a> {
             .as_ref()
             .map(|having| bind(having)?.into_condition())
             .transpose()?;
-        let mut keys = sort_keys(query, &outputs, &bind)?;
+        // Inside an expression, Hive takes a name for the alias that hides a column.
+        let renames = outputs.0.iter().filter(|output| {
+            let mut inputs = scope.0.iter();
+            output.table.is_none()
+                && !inputs
+                    .any(|input| input.name == output.name && input.value.expr == output.value.expr)
+        });
+        let either = Scope(renames.chain(&scope.0).cloned().collect());
+        let mut keys = sort_keys(query, &outputs, &|expr| match expr {
+            ast::Expr::Call { name, .. } if Aggregates::NAMES.contains(&name.as_str()) => {
+                bind(expr)
+            }
+            _ => either.bind(expr, Some(&aggregates)),
+        })?;
 
         if !select.group_by.is_empty() || !aggregates.is_empty() {
             self.is_plain.set(false);

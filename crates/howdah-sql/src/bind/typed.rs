@@ -19,11 +19,36 @@ use howdah_hive::{HiveType, cast::cast};
 pub struct Typed {
     pub expr: Expr,
     pub hive_type: HiveType,
+    /// Taken unchanged from a text table, where Hive mishandles NULL collections and map keys.
+    pub is_from_text: bool,
 }
 
 impl Typed {
     pub fn new(expr: Expr, hive_type: HiveType) -> Self {
-        Self { expr, hive_type }
+        Self {
+            expr,
+            hive_type,
+            is_from_text: false,
+        }
+    }
+
+    #[must_use]
+    pub fn taken_from_text(self, is_from_text: bool) -> Self {
+        Self {
+            is_from_text,
+            ..self
+        }
+    }
+
+    /// For a function that asks whether the value is NULL.
+    pub fn check_null_is_seen(&self) -> Result<()> {
+        if self.is_from_text && !self.hive_type.is_primitive() {
+            return Err(Error::usage(
+                "Hive never sees a text table's array, map or struct as NULL",
+            )
+            .remedy("Test size(x) < 0, or a member of the struct"));
+        }
+        Ok(())
     }
 
     pub fn literal(value: impl Into<ScalarValue>, hive_type: HiveType) -> Self {

@@ -61,8 +61,9 @@ pub fn common(a: &HiveType, b: &HiveType) -> Result<HiveType> {
         (Date, Timestamp) | (Timestamp, Date) => Timestamp,
         _ if is_number(a) && is_number(b) => wider_number(a, b),
         (text, other) | (other, text)
-            if is_text(text)
-                && (is_text(other) || is_number(other) || matches!(other, Date | Timestamp)) =>
+            // Beside a CHAR or VARCHAR, Hive would cut the number or date to that length.
+            if is_text(text) && is_text(other)
+                || *text == String && (is_number(other) || matches!(other, Date | Timestamp)) =>
         {
             String
         }

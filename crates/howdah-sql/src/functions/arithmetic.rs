@@ -13,14 +13,14 @@ use datafusion::{
     common::ScalarValue,
     logical_expr::cast,
 };
-use howdah_core::Result;
+use howdah_core::{Error, Result};
 use howdah_formats::hive_text::{parse_f64, write_f64};
 use howdah_hive::{
     HiveType,
     cast::{divide_rounding, fit_decimal, is_integer, is_number, is_text, power_of_ten},
 };
 
-use super::{Function, function, rows, wrong_type};
+use super::{Function, coerce, function, rows, wrong_type};
 use crate::{
     bind::{Typed, types},
     syntax::unsupported,
@@ -146,23 +146,14 @@ fn binary(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
             "&" => |a, b| Some(a & b),
             "|" => |a, b| Some(a | b),
             "^" => |a, b| Some(a ^ b),
-            "div" => |a, b| (b != 0).then(|| a.wrapping_div(b)),
+            "div" => return whole_quotient(values),
             "%" => |a, b| (b != 0).then(|| a.wrapping_rem(b)),
             _ if shared == HiveType::BigInt => {
                 |a, b| (b != 0).then(|| a.wrapping_rem(b).wrapping_add(b).wrapping_rem(b))
             }
             _ => |a, b| (b != 0).then(|| i64::from((a % b + b) as i32) % b),
         };
-        return on_integers(
-            &format!("{name} {shared}"),
-            values,
-            if name == "div" {
-                &HiveType::BigInt
-            } else {
-                &shared
-            },
-            apply,
-        );
+        return on_integers(&format!("{name} {shared}"), values, &shared, apply);
     }
     let apply: fn(f64, f64) -> Option<f64> = match (name, &shared) {
         ("+" | "-" | "*" | "/" | "%", HiveType::Decimal(..)) => {
@@ -183,6 +174,18 @@ fn binary(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         }
     };
     on_doubles(name, values, &shared, apply)
+}
+
+/// Unlike `/` and `%`, DIV fails on zero.
+fn whole_quotient(values: Vec<Typed>) -> Result<Typed> {
+    let values = coerce(values, &[HiveType::BigInt])?;
+    Typed::call("div", values, HiveType::BigInt, |arrays| {
+        let [a, b] = [0, 1].map(|index| arrays[index].as_primitive::<Int64Type>().values());
+        rows::try_of::<Int64Type>(arrays, |row| match b[row] {
+            0 => Err(Error::bad_data("DIV by zero").remedy("Divide by nullif(x, 0)")),
+            divisor => Ok(a[row].wrapping_div(divisor)),
+        })
+    })
 }
 
 fn decimal_arithmetic(name: &str, mut values: Vec<Typed>) -> Result<Typed> {
@@ -298,8 +301,7 @@ fn round(_: &str, mut arguments: Vec<Typed>) -> Result<Typed> {
     let value = numeric(arguments.remove(0))?;
     let places = match arguments
         .pop()
-        .filter(|places| is_integer(&places.hive_type))
-        .map(|places| places.cast(&HiveType::Int))
+        .map(|places| Ok::<_, Error>(coerce(vec![places], &[HiveType::Int])?.remove(0)))
         .transpose()?
         .as_ref()
         .map(Typed::value)

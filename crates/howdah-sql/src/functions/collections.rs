@@ -190,16 +190,17 @@ pub fn member(owner: Typed, name: &str) -> Result<Typed> {
         .iter()
         .position(|(known, _)| known.eq_ignore_ascii_case(name))
         .ok_or_else(|| Error::usage(format!("{} has no member {name}", owner.hive_type)))?;
-    let returns = members[index].1.clone();
+    let (returns, is_from_text) = (members[index].1.clone(), owner.is_from_text);
     Typed::call(&format!(".{name}"), vec![owner], returns, move |arrays| {
         is_null(&arrays[0])
             .and_then(|absent| nullif(arrays[0].as_struct().column(index), &absent))
             .map_err(Error::failed)
     })
+    .map(|member| member.taken_from_text(is_from_text))
 }
 
 fn subscript(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
-    let own = arguments[0].hive_type.clone();
+    let (own, is_from_text) = (arguments[0].hive_type.clone(), arguments[0].is_from_text);
     let fetch = |values: &ArrayRef, positions: UInt32Array| {
         take(values, &positions, None).map_err(Error::failed)
     };
@@ -217,6 +218,10 @@ fn subscript(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
                 fetch(arrays[0].as_list::<i32>().values(), positions)
             },
         ),
+        HiveType::Map(..) if is_from_text && arguments[1].is_from_text => Err(Error::usage(
+            "in a text table's map, Hive never finds a key that is a bare column",
+        )
+        .remedy("Write concat(key) for a string, or key + 0 for a number")),
         HiveType::Map(key, value) => Typed::call(
             name,
             coerce(arguments, &[own, *key])?,
@@ -238,4 +243,5 @@ fn subscript(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         ),
         _ => Err(wrong_type(&arguments[0])),
     }
+    .map(|item| item.taken_from_text(is_from_text))
 }

@@ -3,19 +3,22 @@
 use std::sync::Arc;
 
 use datafusion::arrow::{
-    array::{ArrayRef, AsArray},
+    array::{ArrayRef, AsArray, Date32Array},
     datatypes::{Date32Type, Int32Type, Int64Type},
 };
 use howdah_core::{Error, Result};
-use howdah_formats::hive_text::{civil_from_days, days_from_civil, timestamp_nanos};
+use howdah_formats::hive_text::{
+    check_hive_day, civil_from_days, days_from_civil, hive_date, timestamp_nanos,
+};
 use howdah_hive::{
     HiveType::{self, BigInt, Date, Int, String as Text, Timestamp},
-    cast::{NANOS_PER_DAY, NANOS_PER_SECOND, is_text},
+    cast::{NANOS_PER_DAY, NANOS_PER_SECOND, is_text, try_parse},
 };
 
 use super::{Function, coerce, function, rows, wrong_type};
 use crate::{bind::Typed, syntax::unsupported};
 
+const FIRST_GREGORIAN_DAY: i64 = -141_427;
 const DEFAULT_FORMAT: &str = "yyyy-MM-dd HH:mm:ss";
 /// Before this, Java's formats switch to the Julian calendar and Hive's own dates do not.
 const YEARS: std::ops::RangeInclusive<i64> = 1583..=9999;
@@ -39,7 +42,7 @@ pub const FUNCTIONS: &[Function] = &[
         },
     ),
     function("to_date", 1, 1, |_, mut arguments| {
-        arguments.remove(0).cast(&Date)
+        plain_date(arguments.remove(0))
     }),
     function(
         "year,month,day,dayofmonth,hour,minute,second",
@@ -58,23 +61,23 @@ pub const FUNCTIONS: &[Function] = &[
             Typed::call(name, vec![value.cast(&Timestamp)?], Int, move |arrays| {
                 Ok(Arc::new(
                     timestamp_nanos(&arrays[0])?
-                        .unary::<_, Int32Type>(|nanos| fields(nanos)[index] as i32),
+                        .unary::<_, Int32Type>(|nanos| in_javas_calendar(nanos)[index] as i32),
                 ))
             })
         },
     ),
-    function("date_add,date_sub", 2, 2, |name, arguments| {
+    function("date_add,date_sub", 2, 2, |name, mut arguments| {
         let sign = if name == "date_add" { 1 } else { -1 };
+        arguments[0] = plain_date(arguments[0].clone())?;
+        let source = name.to_owned();
         Typed::call(
             name,
             coerce(arguments, &[Date, Int])?,
             Date,
             move |arrays| {
-                rows::of::<Date32Type>(arrays, |row| {
-                    Some(
-                        days(&arrays[0])[row]
-                            .wrapping_add(rows::ints(&arrays[1])[row].wrapping_mul(sign)),
-                    )
+                rows::try_of::<Date32Type>(arrays, |row| {
+                    let step = i64::from(rows::ints(&arrays[1])[row]) * sign;
+                    check_hive_day(i64::from(days(&arrays[0])[row]) + step, source.as_bytes())
                 })
             },
         )
@@ -115,6 +118,34 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     function("unix_timestamp,to_unix_timestamp", 1, 2, unix_timestamp),
 ];
+
+/// Unlike a cast, this takes no `T` after the date.
+fn plain_date(value: Typed) -> Result<Typed> {
+    if !is_text(&value.hive_type) {
+        return value.cast(&Date);
+    }
+    Typed::call("plain date", vec![value], Date, |arrays| {
+        Ok(Arc::new(Date32Array::from(try_parse(
+            &arrays[0], hive_date,
+        )?)))
+    })
+}
+
+/// Like [`fields`], but Julian before 15 October 1582.
+fn in_javas_calendar(nanos: i128) -> [i64; 7] {
+    let (mut fields, day) = (fields(nanos), nanos.div_euclid(NANOS_PER_DAY) as i64);
+    if day < FIRST_GREGORIAN_DAY {
+        // Counted from 1 March of year 0, a leap day is the last of each four years.
+        let days = day + 719_470;
+        let year = (4 * days + 3).div_euclid(1461);
+        let in_year = days - (1461 * year).div_euclid(4);
+        let since_march = (5 * in_year + 2) / 153;
+        fields[0] = year + i64::from(since_march >= 10);
+        fields[1] = (since_march + 2) % 12 + 1;
+        fields[2] = in_year - (153 * since_march + 2) / 5 + 1;
+    }
+    fields
+}
 
 fn days(array: &ArrayRef) -> &[i32] {
     array.as_primitive::<Date32Type>().values()

@@ -5,16 +5,22 @@ use std::sync::Arc;
 use datafusion::{
     arrow::{
         array::{ArrayRef, AsArray},
-        datatypes::Float64Type,
+        datatypes::{DataType, Float32Type, Float64Type, Int64Type},
     },
     logical_expr::{Expr, Operator, binary_expr},
 };
-use howdah_core::Result;
-use howdah_formats::hive_text::parse_integer;
-use howdah_hive::{HiveType, cast::is_integer};
+use howdah_core::{Error, Result};
+use howdah_formats::hive_text::{parse_f64, parse_integer};
+use howdah_hive::{
+    HiveType,
+    cast::{is_integer, is_number, is_text},
+};
 
 use super::{ANY, Function, function};
-use crate::bind::{Typed, types};
+use crate::{
+    bind::{Typed, types},
+    syntax::unsupported,
+};
 
 pub const FUNCTIONS: &[Function] = &[
     function("=,==,<>,!=,<,<=,>,>=,<=>", 2, 2, compare),
@@ -38,13 +44,16 @@ pub const FUNCTIONS: &[Function] = &[
         Ok(condition(!arguments.remove(0).into_condition()?))
     }),
     function("isnull", 1, 1, |_, mut arguments| {
+        arguments[0].check_null_is_seen()?;
         Ok(condition(arguments.remove(0).expr.is_null()))
     }),
     function("isnotnull", 1, 1, |_, mut arguments| {
+        arguments[0].check_null_is_seen()?;
         Ok(condition(arguments.remove(0).expr.is_not_null()))
     }),
     function("between", 3, 3, |_, arguments| {
-        let values = for_comparison(arguments)?;
+        check_no_long_quoted(&arguments)?;
+        let values = for_comparison(arguments, true)?;
         let between = values[0]
             .clone()
             .gt_eq(values[1].clone())
@@ -54,7 +63,10 @@ pub const FUNCTIONS: &[Function] = &[
         Typed::choose(vec![(lacks_a_bound, Typed::null())], condition(between))
     }),
     function("in", 2, ANY, |_, arguments| {
-        let mut values = for_comparison(arguments)?;
+        check_no_long_quoted(&arguments)?;
+        // Hive looks constants up in a set, where -0.0 is not 0.0.
+        let has_a_column = arguments[1..].iter().any(|item| item.value().is_none());
+        let mut values = for_comparison(arguments, has_a_column)?;
         Ok(condition(values.remove(0).in_list(values, false)))
     }),
     function("if", 3, 3, |_, mut arguments| {
@@ -65,12 +77,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     function("coalesce", 1, ANY, first_present),
     function("nvl", 2, 2, first_present),
-    function("nullif", 2, 2, |_, arguments| {
-        Typed::choose(
-            vec![(compare("=", arguments.clone())?, Typed::null())],
-            arguments[0].clone(),
-        )
-    }),
+    function("nullif", 2, 2, null_if),
     function("greatest,least", 2, ANY, extreme),
 ];
 
@@ -78,7 +85,7 @@ fn condition(expr: Expr) -> Typed {
     Typed::new(expr, HiveType::Boolean)
 }
 
-fn compare(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
+fn compare(name: &str, mut arguments: Vec<Typed>) -> Result<Typed> {
     let operator = match name {
         "<" => Operator::Lt,
         "<=" => Operator::LtEq,
@@ -88,7 +95,18 @@ fn compare(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
         "<=>" => Operator::IsNotDistinctFrom,
         _ => Operator::Eq,
     };
-    let mut values = for_comparison(arguments)?;
+    for (this, other) in [(0, 1), (1, 0)] {
+        let (value, beside) = (&arguments[this], &arguments[other].hive_type);
+        if is_text(&value.hive_type) && !is_text(beside) && *beside != HiveType::Void {
+            check_equality_with_text(operator, value, beside)?;
+        }
+        // A constant takes the type of a CHAR column, and so loses its trailing spaces.
+        let is_column = arguments[other].expr.try_as_col().is_some();
+        if is_column && matches!(beside, HiveType::Char(_)) && value.text_value().is_some() {
+            arguments[this] = value.clone().cast(beside)?;
+        }
+    }
+    let mut values = for_comparison(arguments, true)?;
     Ok(condition(binary_expr(
         values.remove(0),
         operator,
@@ -96,7 +114,74 @@ fn compare(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
     )))
 }
 
-fn for_comparison(mut arguments: Vec<Typed>) -> Result<Vec<Expr>> {
+/// Hive's answer to these is false or NULL, depending on how the other side is written.
+fn check_equality_with_text(operator: Operator, text: &Typed, beside: &HiveType) -> Result<()> {
+    let is_a_number = |text: &str| text == text.trim() && parse_f64(text.as_bytes()).is_some();
+    match (operator, text.text_value()) {
+        (Operator::IsNotDistinctFrom, _) => {
+            Err(unsupported(format_args!("comparing text with {beside}"))
+                .remedy("Cast one of them"))
+        }
+        (Operator::Eq, Some(text)) if is_number(beside) && !is_a_number(text) => {
+            Err(Error::usage(format!("'{text}' is not a number"))
+                .remedy("For a missing number, write IS NULL"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// IN and BETWEEN would compare it as a double, and so match its neighbours too.
+fn check_no_long_quoted(arguments: &[Typed]) -> Result<()> {
+    let quoted = arguments.iter().filter_map(Typed::text_value);
+    let mut wholes = quoted.filter_map(|text| parse_integer(text.as_bytes()));
+    match wholes.find(|whole| whole.unsigned_abs() >= 1 << 53) {
+        Some(whole) if arguments.iter().any(|each| is_integer(&each.hive_type)) => {
+            Err(Error::usage(format!("Hive would round '{whole}'")).remedy("Leave out the quotes"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Hive casts the second value to the first one's type, even if that changes it.
+fn null_if(_: &str, mut arguments: Vec<Typed>) -> Result<Typed> {
+    let (value, given) = (arguments.remove(0), arguments.remove(0));
+    let (own, other) = (&value.hive_type, &given.hive_type);
+    let fitted = given.clone().cast(own)?;
+    let is_unchanged = match given.value() {
+        Some(constant) => {
+            constant.is_null() || fitted.clone().cast(other)?.value() == Some(constant)
+        }
+        None => types::common(own, other)? == *own,
+    };
+    if !is_unchanged {
+        return Err(
+            Error::usage(format!("the second value may not fit {own}")).remedy("Cast the first")
+        );
+    }
+    Typed::choose(
+        vec![(compare("=", vec![value.clone(), fitted])?, Typed::null())],
+        value,
+    )
+}
+
+/// A double that Arrow compares as Java does. Arrow orders -0.0 before 0.0, and NaNs by their bits.
+pub fn canonical(value: Typed, has_one_zero: bool) -> Result<Typed> {
+    let zero = if has_one_zero { 0.0 } else { -0.0 };
+    let (name, value) = (format!("canonical {zero}"), value.cast(&HiveType::Double)?);
+    Typed::call(&name, vec![value], HiveType::Double, move |arrays| {
+        let values = arrays[0].as_primitive::<Float64Type>();
+        let canonical = |value: f64| {
+            if value.is_nan() {
+                f64::NAN
+            } else {
+                value + zero
+            }
+        };
+        Ok(Arc::new(values.unary::<_, Float64Type>(canonical)))
+    })
+}
+
+fn for_comparison(mut arguments: Vec<Typed>, has_one_zero: bool) -> Result<Vec<Expr>> {
     // A quoted whole number beside an integer stays exact, where a double would round a long id.
     if arguments
         .iter()
@@ -115,25 +200,8 @@ fn for_comparison(mut arguments: Vec<Typed>) -> Result<Vec<Expr>> {
     let (values, shared) = types::unify(arguments, types::comparable)?;
     let comparable = |value: Typed| match shared {
         HiveType::Void => value.cast(&HiveType::Boolean),
-        // Arrow orders -0.0 before 0.0, and NaNs by their bits.
-        HiveType::Float | HiveType::Double => Typed::call(
-            "canonical",
-            vec![value.cast(&HiveType::Double)?],
-            HiveType::Double,
-            |arrays: &[ArrayRef]| {
-                Ok(Arc::new(
-                    arrays[0]
-                        .as_primitive::<Float64Type>()
-                        .unary::<_, Float64Type>(|value| {
-                            if value.is_nan() {
-                                f64::NAN
-                            } else {
-                                value + 0.0
-                            }
-                        }),
-                ))
-            },
-        ),
+        HiveType::Float | HiveType::Double if has_one_zero => canonical(value, true),
+        HiveType::Float | HiveType::Double => bits(canonical(value, false)?),
         _ => Ok(value),
     };
     values
@@ -142,8 +210,18 @@ fn for_comparison(mut arguments: Vec<Typed>) -> Result<Vec<Expr>> {
         .collect()
 }
 
+fn bits(double: Typed) -> Result<Typed> {
+    Typed::call("bits", vec![double], HiveType::BigInt, |arrays| {
+        let values = arrays[0].as_primitive::<Float64Type>();
+        Ok(Arc::new(
+            values.unary::<_, Int64Type>(|value| value.to_bits() as i64),
+        ))
+    })
+}
+
 fn first_present(_: &str, mut arguments: Vec<Typed>) -> Result<Typed> {
     let last = arguments.pop().unwrap_or_else(Typed::null);
+    arguments.iter().try_for_each(Typed::check_null_is_seen)?;
     if arguments.is_empty() {
         return Ok(last);
     }
@@ -158,18 +236,42 @@ fn first_present(_: &str, mut arguments: Vec<Typed>) -> Result<Typed> {
 
 fn extreme(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
     use datafusion::arrow::compute::kernels::{cmp, nullif::nullif, zip::zip};
+    let given = arguments
+        .iter()
+        .filter(|each| each.hive_type != HiveType::Void);
+    if given.clone().any(|each| is_text(&each.hive_type))
+        && !given.clone().all(|each| is_text(&each.hive_type))
+    {
+        return Err(unsupported("text beside another type").remedy("Cast it"));
+    }
     let (values, shared) = types::unify(arguments, types::comparable)?;
+    // Of equal values the first wins, and the two zeros are equal.
+    let key = |array: &ArrayRef| -> ArrayRef {
+        match array.data_type() {
+            DataType::Float64 => Arc::new(
+                array
+                    .as_primitive::<Float64Type>()
+                    .unary::<_, Float64Type>(|value| value + 0.0),
+            ),
+            DataType::Float32 => Arc::new(
+                array
+                    .as_primitive::<Float32Type>()
+                    .unary::<_, Float32Type>(|value| value + 0.0),
+            ),
+            _ => array.clone(),
+        }
+    };
     let wins = if name == "greatest" { cmp::gt } else { cmp::lt };
     Typed::call(name, values, shared, move |arrays| {
         let best = arrays[1..]
             .iter()
             .try_fold(arrays[0].clone(), |best, next| {
-                let next_wins = wins(next, &best)?;
+                let next_wins = wins(&key(next), &key(&best))?;
                 nullif(
                     &zip(&next_wins, next, &best)?,
                     &datafusion::arrow::compute::is_null(&next_wins)?,
                 )
             });
-        best.map_err(howdah_core::Error::failed)
+        best.map_err(Error::failed)
     })
 }

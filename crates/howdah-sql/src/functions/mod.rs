@@ -13,6 +13,7 @@ pub use arithmetic::{narrow_decimal, widen_decimal};
 pub use collections::member;
 use howdah_core::{Error, Result, did_you_mean};
 use howdah_hive::HiveType;
+pub use logic::canonical;
 
 use crate::{bind::Typed, syntax::unsupported};
 

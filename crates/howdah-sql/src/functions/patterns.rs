@@ -28,7 +28,8 @@ pub const FUNCTIONS: &[Function] = &[
             name,
             coerce(arguments, &[Text])?,
             Boolean,
-            from_java,
+            // In Hive, the empty pattern matches nothing.
+            |pattern| from_java(if pattern.is_empty() { r"\b\B" } else { pattern }),
             matches,
         )
     }),
@@ -214,6 +215,11 @@ fn split(arrays: &[ArrayRef], patterns: &mut Patterns) -> Result<ArrayRef> {
         if let Some((text, source)) = text.zip(source) {
             let mut start = 0;
             each_match(patterns.get(source)?, text, |range, _| {
+                let next = text[range.end..].chars().next();
+                if range.is_empty() && next.is_some_and(|next| next.len_utf16() > 1) {
+                    return Err(Error::bad_data("Hive would split an emoji in two")
+                        .remedy("Split at a separator that is not empty"));
+                }
                 // An empty match at the start makes no empty first piece.
                 if range.end > 0 {
                     lists.values().append_value(&text[start..range.start]);

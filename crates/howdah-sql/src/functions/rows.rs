@@ -50,6 +50,14 @@ pub fn of<T: ArrowPrimitiveType>(
     Ok(Arc::new(primitive::<T>(arguments, value)))
 }
 
+pub fn try_of<T: ArrowPrimitiveType>(
+    arguments: &[ArrayRef],
+    mut value: impl FnMut(usize) -> Result<T::Native>,
+) -> Result<ArrayRef> {
+    let values = present(arguments).map(|row| row.map(&mut value).transpose());
+    Ok(Arc::new(values.collect::<Result<PrimitiveArray<T>>>()?))
+}
+
 pub fn boolean(
     arguments: &[ArrayRef],
     mut value: impl FnMut(usize) -> Result<bool>,

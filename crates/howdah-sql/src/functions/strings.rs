@@ -1,10 +1,13 @@
-//! Functions of text. Positions count characters from one.
+//! Functions of text. Positions count characters from one, but in `substr`, `lpad` and `rpad`
+//! Java's UTF-16 units, of which an emoji has two.
+
+use std::borrow::Cow;
 
 use datafusion::arrow::{
     array::{Array, ArrayRef, AsArray, StringBuilder},
     datatypes::Int32Type,
 };
-use howdah_core::Result;
+use howdah_core::{Error, Result};
 use howdah_hive::{
     HiveType,
     HiveType::{Int, String as Text},
@@ -168,28 +171,38 @@ fn changed(name: &str, arguments: Vec<Typed>, change: fn(&str) -> String) -> Res
     Typed::call(name, coerce(arguments, &[Text])?, Text, kernel)
 }
 
-/// The byte at which the character after the first `count` starts.
-fn offset(text: &str, count: usize) -> usize {
-    match text.as_bytes().get(..count) {
-        None => text.len(),
-        Some(start) if start.is_ascii() => count,
-        Some(_) => text
-            .char_indices()
-            .nth(count)
-            .map_or(text.len(), |(at, _)| at),
+/// The length in UTF-16 units.
+fn units(text: &str) -> usize {
+    if text.is_ascii() {
+        text.len()
+    } else {
+        text.encode_utf16().count()
     }
 }
 
-fn substring(text: &str, start: i32, length: i32) -> &str {
+/// Up to `count` units after the first `skipped`. Half a character is `?`, as Hive writes it.
+fn slice(text: &str, skipped: usize, count: usize) -> Cow<'_, str> {
+    let end = skipped.saturating_add(count).min(text.len());
+    if text.as_bytes()[..end].is_ascii() {
+        return text[skipped.min(end)..end].into();
+    }
+    from_units(text.encode_utf16().skip(skipped).take(count)).into()
+}
+
+fn from_units(units: impl Iterator<Item = u16>) -> String {
+    char::decode_utf16(units)
+        .map(|letter| letter.unwrap_or('?'))
+        .collect()
+}
+
+fn substring(text: &str, start: i32, length: i32) -> Cow<'_, str> {
     let skipped = match start {
         0.. => Some((start as usize).saturating_sub(1)),
-        _ => text
-            .chars()
-            .count()
-            .checked_sub(start.unsigned_abs() as usize),
+        _ => units(text).checked_sub(start.unsigned_abs() as usize),
     };
-    let rest = skipped.map_or("", |skipped| &text[offset(text, skipped)..]);
-    &rest[..offset(rest, length.max(0) as usize)]
+    skipped.map_or("".into(), |skipped| {
+        slice(text, skipped, length.max(0) as usize)
+    })
 }
 
 fn pad(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
@@ -203,18 +216,25 @@ fn pad(name: &str, arguments: Vec<Typed>) -> Result<Typed> {
                 (strings(&arrays[0]), ints(&arrays[1]), strings(&arrays[2]));
             rows::try_text(arrays, |row, out| {
                 let (text, padding) = (texts.value(row), paddings.value(row));
-                let Some(length) = usize::try_from(lengths[row])
-                    .ok()
-                    .filter(|_| !padding.is_empty())
-                else {
+                if padding.is_empty() {
                     return Ok(false);
-                };
+                }
+                let length = usize::try_from(lengths[row])
+                    .map_err(|_| Error::bad_data("lpad or rpad to a negative length"))?;
                 rows::check_size(length)?;
-                let text = &text[..offset(text, length)];
-                let (before, after) = if on_the_left { ("", text) } else { (text, "") };
+                let missing = length.saturating_sub(units(text));
+                let text = slice(text, 0, length);
+                let (before, after) = if on_the_left {
+                    ("", &*text)
+                } else {
+                    (&*text, "")
+                };
                 out.extend_from_slice(before.as_bytes());
-                for letter in padding.chars().cycle().take(length - text.chars().count()) {
-                    out.extend_from_slice(letter.encode_utf8(&mut [0; 4]).as_bytes());
+                match padding.is_ascii() {
+                    true => out.extend(padding.bytes().cycle().take(missing)),
+                    false => {
+                        out.extend(from_units(padding.encode_utf16().cycle().take(missing)).bytes())
+                    }
                 }
                 out.extend_from_slice(after.as_bytes());
                 Ok(true)
