@@ -25,7 +25,12 @@ TRANSACTIONS = {
 _DATABASE = "jdbc:derby:memory:metastore;create=true"
 _PACKAGE = "org.apache.hadoop.hive.metastore"
 _SETTINGS = {
-    "2.3": {"datanucleus.schema.autoCreateAll": "true"},
+    "2.3": {
+        "datanucleus.schema.autoCreateAll": "true",
+        # Dropping a database needs the transactions' tables, and a pool that Spark's jars have.
+        "hive.in.test": "true",
+        "datanucleus.connectionPoolingType": "DBCP",
+    },
     # It compacts when it is told to, and never cleans, so what a compaction replaced stays.
     "3.1": {"hive.compactor.worker.threads": "1", **hive.LOCAL_JOBS, **TRANSACTIONS},
     "4.0": {

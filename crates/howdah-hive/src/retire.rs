@@ -1,12 +1,13 @@
 //! Taking a table's files away, so that `runs undo` can bring them back.
 
-use std::collections::BTreeSet;
-
 use howdah_core::Result;
 use howdah_job::Context;
 use howdah_store::{Changes, Location, Origin};
 
-use crate::{Inserted, Partition, Table, partition::data_files};
+use crate::{
+    Inserted, Partition, Table,
+    partition::{below, data_files},
+};
 
 /// What becomes of the table.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,13 +58,8 @@ fn empty(
     let mut lock = context.lock(std::slice::from_ref(&folder))?;
     let files = data_files(&folder, "")?;
     let mut changes = Changes::new(summary);
-    let subfolders: BTreeSet<&str> = files
-        .iter()
-        .filter(|_| afterwards == Afterwards::Dropped)
-        .flat_map(|(path, _)| path.match_indices('/').map(|(end, _)| &path[..end]))
-        .collect();
-    for subfolder in subfolders {
-        changes.remove_folder(subfolder);
+    if afterwards == Afterwards::Dropped {
+        remove_subfolders(&folder, "", &mut changes)?;
     }
     for (path, _) in &files {
         changes.retire(path, Origin::Foreign);
@@ -72,4 +68,18 @@ fn empty(
     let held_bytes = lock.places()[0].held_bytes()?;
     lock.release()?;
     Ok((files.len(), held_bytes))
+}
+
+/// Empty ones too, or they would be the partitions of the next table of that name.
+fn remove_subfolders(root: &Location, folder: &str, changes: &mut Changes) -> Result<()> {
+    let entries = root.join(folder).list()?.unwrap_or_default();
+    for entry in entries
+        .iter()
+        .filter(|entry| entry.is_folder && !entry.is_hidden())
+    {
+        let path = below(folder, &entry.name);
+        changes.remove_folder(&path);
+        remove_subfolders(root, &path, changes)?;
+    }
+    Ok(())
 }

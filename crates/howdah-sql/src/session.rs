@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::{
     Settings,
     engine::{Engine, STACK_BYTES},
+    settings::FOR_READING,
     statements,
     syntax::{ast::Name, parse_statement, split_statements},
 };
@@ -164,9 +165,12 @@ impl Session<'_> {
         if let Some(given) = self.given_tables.iter().find(|table| table.name == name) {
             return Ok(given.clone());
         }
-        self.catalog
-            .table(&name)?
-            .resolved(&self.context.stores)
-            .context(name)
+        let mut table = self.catalog.table(&name)?;
+        for key in FOR_READING {
+            if let (None, Some(value)) = (table.property(key), self.settings.conf.get(key)) {
+                table.properties.insert(key.to_owned(), value.clone());
+            }
+        }
+        table.resolved(&self.context.stores).context(name)
     }
 }

@@ -8,18 +8,33 @@ const MAX_SUBSTITUTIONS: usize = 40;
 const LONGEST_STATEMENT: usize = 64 << 20;
 
 /// Settings that would change what a statement means, with the one value that is supported.
-const FIXED: [(&str, &str); 8] = [
+const FIXED: [(&str, &str); 13] = [
     ("hive.compat", "0.12"),
     ("hive.groupby.position.alias", "false"),
     ("hive.groupby.orderby.position.alias", "false"),
     ("hive.orderby.position.alias", "true"),
     ("hive.default.nulls.last", "false"),
     ("hive.support.quoted.identifiers", "column"),
+    ("hive.lazysimple.extended_boolean_literal", "false"),
+    ("hive.parquet.timestamp.skip.conversion", "false"),
+    ("hive.avro.timestamp.skip.conversion", "false"),
+    (
+        "hive.default.serde",
+        "org.apache.hadoop.hive.serde2.lazy.LazySimpleSerDe",
+    ),
+    ("hive.mm.allow.originals", "true"),
     ("hive.variable.substitute", "true"),
     (
         "hive.exec.default.partition.name",
         "__HIVE_DEFAULT_PARTITION__",
     ),
+];
+
+/// Settings that say how files are read, unless a table says it itself.
+pub(crate) const FOR_READING: [&str; 3] = [
+    "orc.force.positional.evolution",
+    "parquet.column.index.access",
+    "textinputformat.record.delimiter",
 ];
 
 /// Settings that tune Hive's engines are kept and have no effect.

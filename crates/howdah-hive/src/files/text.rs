@@ -114,12 +114,13 @@ impl Lines {
             (b"\x1f\x8b\x08", "gzip, with a name that lacks .gz"),
             (b"\xff\xfe", "UTF-16"),
         ];
+        // A row may start with those letters too, but not with the binary that follows them.
         if let Some((_, what)) = others.iter().find(|(magic, _)| {
             start.starts_with(magic)
                 && start
                     .iter()
                     .take(200)
-                    .any(|byte| *byte == 0 || *byte == 0x15)
+                    .any(|byte| matches!(byte, 0 | 0x14..=0x16))
         }) {
             return Err(Error::bad_data(format!(
                 "the table is plain text in UTF-8, but this file is {what}"

@@ -25,13 +25,17 @@ fn longs(ids: &[Id], of: impl Fn(Id) -> i64) -> ArrayRef {
     Arc::new(Int64Array::from_iter_values(ids.iter().copied().map(of)))
 }
 
+fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
+    let nullable = columns.map(|(name, array)| (name, array, true));
+    RecordBatch::try_from_iter_with_nullable(nullable).unwrap()
+}
+
 fn rows(ids: &[Id]) -> RecordBatch {
     let columns = [
         ("unread", longs(ids, |id| -id.2)),
         ("value", longs(ids, value)),
     ];
-    RecordBatch::try_from_iter_with_nullable(columns.map(|(name, array)| (name, array, true)))
-        .unwrap()
+    batch(columns)
 }
 
 fn events(operation: i32, current: i64, ids: &[Id]) -> RecordBatch {
@@ -47,7 +51,7 @@ fn events(operation: i32, current: i64, ids: &[Id]) -> RecordBatch {
         ("currentTransaction", longs(ids, |_| current)),
         ("row", Arc::new(StructArray::from(rows(ids)))),
     ];
-    RecordBatch::try_from_iter(columns).unwrap()
+    batch(columns)
 }
 
 fn write(path: &Path, all: &RecordBatch) {

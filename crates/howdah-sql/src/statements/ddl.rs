@@ -24,10 +24,10 @@ pub fn create_table(session: &mut Session<'_>, create: &CreateTable) -> Result<O
         };
     }
     let default_storage = || {
-        session
-            .settings
-            .conf
-            .get("hive.default.fileformat")
+        let conf = &session.settings.conf;
+        conf.get("hive.default.fileformat.managed")
+            .filter(|format| !create.external && !format.eq_ignore_ascii_case("none"))
+            .or(conf.get("hive.default.fileformat"))
             .map_or(Ok(Storage::Text), |format| storage_named(format))
     };
     let storage = create.storage.map_or_else(default_storage, Ok)?;

@@ -18,12 +18,15 @@ pub fn split_statements(script: &str) -> Vec<Source> {
     while let Some(letter) = rest.chars().next() {
         // In SET and shell commands, quotes and `/*` are ordinary text.
         let is_raw = current.text.starts_with('!')
-            || ["set ", "dfs "].iter().any(|start| {
-                current
-                    .text
-                    .get(..4)
-                    .is_some_and(|word| word.eq_ignore_ascii_case(start))
-            });
+            || current
+                .text
+                .split_at_checked(3)
+                .is_some_and(|(word, after)| {
+                    ["set", "dfs"]
+                        .iter()
+                        .any(|raw| word.eq_ignore_ascii_case(raw))
+                        && after.starts_with(char::is_whitespace)
+                });
         let (length, kept) = match (quote, letter) {
             (Some('\'' | '"'), '\\') => {
                 (1 + rest[1..].chars().next().map_or(0, char::len_utf8), None)
@@ -88,6 +91,14 @@ mod tests {
                 (6, "set a=/b/*/it's".to_owned()),
                 (7, "show tables".to_owned())
             ]
+        );
+    }
+
+    #[test]
+    fn a_quote_in_a_setting_is_text_after_any_blank() {
+        assert_eq!(
+            split_statements("SET\ta=it's; SET\nb=\"; show tables").len(),
+            3
         );
     }
 

@@ -205,6 +205,33 @@ fn overwriting_and_dropping_retire_files_that_undo_brings_back() {
 }
 
 #[test]
+fn partitions_outlive_truncate_but_not_drop() {
+    let lake = Lake::new();
+    let create = "CREATE TABLE t (a int) PARTITIONED BY (b int, c int)";
+    lake.run(&format!(
+        "{create}; INSERT INTO t VALUES (1, 2, 3); TRUNCATE TABLE t"
+    ));
+    assert_eq!(lake.run("SHOW PARTITIONS t; SELECT * FROM t"), "b=2/c=3\n");
+    assert_eq!(
+        lake.run(&format!("DROP TABLE t; {create}; SHOW PARTITIONS t")),
+        ""
+    );
+}
+
+#[test]
+fn settings_that_change_how_files_are_read_are_followed_or_refused() {
+    let lake = Lake::new();
+    lake.run("SET hive.default.fileformat.managed=orc; CREATE TABLE a LOCATION '${here}/a' AS SELECT 1 AS x, 2 AS y");
+    lake.run("CREATE EXTERNAL TABLE b (y int, x int) STORED AS ORC LOCATION '${here}/a'");
+    assert_eq!(
+        lake.run("SELECT * FROM b; SET orc.force.positional.evolution=true; SELECT * FROM b"),
+        "2\t1\n1\t2\n"
+    );
+    let script = format!("{PEOPLE}; SET textinputformat.record.delimiter=|; SELECT * FROM people");
+    assert!(lake.error(&script, 2).contains("record.delimiter"));
+}
+
+#[test]
 fn a_value_that_the_format_would_change_stops_the_insert() {
     let lake = Lake::new();
     lake.put("people/theirs", "ann,31\n");
