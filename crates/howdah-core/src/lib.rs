@@ -13,4 +13,4 @@ pub use parallel::{parallel_map, try_parallel_map};
 pub use progress::{Meter, Progress, Unit, human_bytes};
 pub use retry::Retry;
 pub use secrecy::{ExposeSecret, SecretString as Secret};
-pub use text::{decode_text, did_you_mean, read_secret, read_text};
+pub use text::{decode_text, did_you_mean, plain_name, read_secret, read_text};

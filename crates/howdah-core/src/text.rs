@@ -46,6 +46,21 @@ pub fn did_you_mean<'a>(
         .map(|(_, name)| name)
 }
 
+/// A name of ASCII letters, digits and underscores that starts with no digit, which Avro, Hive and
+/// BigQuery all take.
+pub fn plain_name(name: &str) -> String {
+    let letters = name.chars().map(|letter| match letter {
+        _ if letter.is_ascii_alphanumeric() => letter,
+        _ => '_',
+    });
+    let starts_well = name.starts_with(|first: char| !first.is_ascii_digit());
+    (!starts_well)
+        .then_some('_')
+        .into_iter()
+        .chain(letters)
+        .collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

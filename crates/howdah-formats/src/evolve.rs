@@ -8,6 +8,8 @@ use arrow_array::{
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use howdah_core::{Error, Result, ResultExt};
 
+use crate::hive_text::cast;
+
 /// Which of a file's columns a schema needs, and how they become its columns.
 #[derive(Clone)]
 pub struct Projection {
@@ -154,13 +156,4 @@ fn to_millis(value: i64, unit: TimeUnit) -> Option<i64> {
         TimeUnit::Nanosecond => 1_000_000,
     };
     (value % per_milli == 0).then_some(value / per_milli)
-}
-
-fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
-    // "Safe" would turn what does not fit into null.
-    let options = arrow_cast::CastOptions {
-        safe: false,
-        ..Default::default()
-    };
-    arrow_cast::cast_with_options(array, to, &options).map_err(Error::bad_data)
 }

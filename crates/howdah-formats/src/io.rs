@@ -3,6 +3,8 @@
 use std::{
     io::{BufWriter, Write},
     ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
 };
 
 use bytes::Bytes;
@@ -29,6 +31,25 @@ impl RangeRead for Bytes {
     }
 }
 
+impl RangeRead for Arc<dyn RangeRead> {
+    fn size(&self) -> u64 {
+        (**self).size()
+    }
+
+    fn read_range(&self, range: Range<u64>) -> Result<Bytes> {
+        (**self).read_range(range)
+    }
+}
+
+/// Runs a step of a library that panics on some damaged input. An error of the store passes through.
+pub(crate) fn guarded<T, E: std::error::Error + 'static>(
+    step: impl FnOnce() -> Result<T, E>,
+) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(step))
+        .map_err(|_| corrupt("it cannot be decoded"))?
+        .map_err(|error| own_cause(&error).unwrap_or_else(|| corrupt(error)))
+}
+
 /// Reads a range that the file itself named, and which may therefore be wrong.
 pub(crate) fn read_checked(source: &dyn RangeRead, range: Range<u64>) -> Result<Bytes> {
     if range.start > range.end || range.end > source.size() {
@@ -50,6 +71,21 @@ pub(crate) fn corrupt(cause: impl std::fmt::Display) -> Error {
 #[cold]
 pub(crate) fn truncated() -> Error {
     corrupt("it ends before its data does")
+}
+
+/// A library's error, unless it only wraps one of ours from the store.
+pub fn library_error(error: impl std::error::Error + 'static) -> Error {
+    own_cause(&error).unwrap_or_else(|| Error::bad_data(error))
+}
+
+fn own_cause(error: &(dyn std::error::Error + 'static)) -> Option<Error> {
+    let mut causes = std::iter::successors(Some(error), |cause| {
+        cause
+            .downcast_ref::<std::io::Error>()
+            .and_then(|io| Some(io.get_ref()? as _))
+            .or(cause.source())
+    });
+    causes.find_map(|cause| cause.downcast_ref::<Error>().cloned())
 }
 
 /// Splits `length` bytes off the front of `input`.
@@ -75,6 +111,15 @@ impl<W: Write> Output<W> {
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
         self.offset += bytes.len() as u64;
         Ok(self.inner.write_all(bytes)?)
+    }
+
+    /// Copies a range of another file.
+    pub fn copy(&mut self, source: &dyn RangeRead, range: Range<u64>) -> Result<()> {
+        const STEP: u64 = 4 << 20;
+        let end = range.end;
+        range
+            .step_by(STEP as usize)
+            .try_for_each(|start| self.write(&read_checked(source, start..end.min(start + STEP))?))
     }
 
     pub fn offset(&self) -> u64 {

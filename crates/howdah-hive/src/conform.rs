@@ -3,77 +3,16 @@
 use std::sync::Arc;
 
 use arrow_array::{
-    Array, ArrayRef, BinaryArray, Int64Array, ListArray, MapArray, StringArray, StructArray,
-    cast::AsArray, new_null_array,
+    Array, ArrayRef, BinaryArray, Int64Array, StringArray, cast::AsArray, new_null_array,
 };
-use arrow_schema::{DataType, Field, Fields, TimeUnit};
+use arrow_schema::{DataType, Field, TimeUnit};
 use howdah_core::{Error, Result};
-use howdah_formats::hive_text::{
-    HiveType, bytes_of_strings, strings_from_bytes, timestamp_array, timestamp_nanos,
+use howdah_formats::{
+    hive_text::{HiveType, bytes_of_strings, strings_from_bytes, timestamp_array, timestamp_nanos},
+    nested::{parts, rebuild},
 };
 
 use crate::cast::{arrow, cast, is_text};
-
-/// Rebuilds a list, map or struct as `to`, with each part made by `part`, which is given the
-/// part's position and its field in `to`.
-pub(crate) fn rebuild(
-    array: &ArrayRef,
-    to: &DataType,
-    part: &dyn Fn(usize, &Field) -> Result<ArrayRef>,
-) -> Result<ArrayRef> {
-    let nulls = array.nulls().cloned();
-    let members = |fields: &Fields| {
-        fields
-            .iter()
-            .enumerate()
-            .map(|(index, field)| part(index, field))
-            .collect::<Result<Vec<_>>>()
-    };
-    let rebuilt: Result<ArrayRef, _> = match (array.data_type(), to) {
-        (DataType::List(_), DataType::List(item)) => ListArray::try_new(
-            item.clone(),
-            array.as_list::<i32>().offsets().clone(),
-            part(0, item)?,
-            nulls,
-        )
-        .map(|list| Arc::new(list) as _),
-        (DataType::Map(..), DataType::Map(entries, _))
-            if let DataType::Struct(pair) = entries.data_type() =>
-        {
-            StructArray::try_new(pair.clone(), members(pair)?, None)
-                .and_then(|pairs| {
-                    MapArray::try_new(
-                        entries.clone(),
-                        array.as_map().offsets().clone(),
-                        pairs,
-                        nulls,
-                        false,
-                    )
-                })
-                .map(|map| Arc::new(map) as _)
-        }
-        (DataType::Struct(_), DataType::Struct(fields)) => {
-            StructArray::try_new_with_length(fields.clone(), members(fields)?, nulls, array.len())
-                .map(|members| Arc::new(members) as _)
-        }
-        (from, to) => {
-            return Err(Error::bad_data(format!(
-                "values of {from} cannot be read as {to}"
-            )));
-        }
-    };
-    rebuilt.map_err(Error::bad_data)
-}
-
-/// The items of a list, the keys and values of a map, or the members of a struct.
-pub(crate) fn parts(array: &ArrayRef) -> &[ArrayRef] {
-    match array.data_type() {
-        DataType::List(_) => std::slice::from_ref(array.as_list::<i32>().values()),
-        DataType::Map(..) => array.as_map().entries().columns(),
-        DataType::Struct(_) => array.as_struct().columns(),
-        _ => &[],
-    }
-}
 
 fn part_types(hive_type: &HiveType) -> Vec<&HiveType> {
     match hive_type {

@@ -194,6 +194,12 @@ impl Partition {
         Ok(found)
     }
 
+    /// The column and value that a folder's name gives, if it has the form `column=value`.
+    pub fn parse_folder(name: &str) -> Option<(String, Option<String>)> {
+        let (column, value) = name.split_once('=')?;
+        Some((unescaped(column), value_of(value)))
+    }
+
     fn children(&self, table_folder: &Location, column: &Column) -> Result<Vec<Self>> {
         let folder = table_folder.join(&self.path);
         let entries = folder.list()?.unwrap_or_default();
@@ -268,7 +274,7 @@ pub(crate) fn data_files(root: &Location, folder: &str) -> Result<Vec<(String, E
 }
 
 /// The same, for some entries of that folder.
-pub(crate) fn files_among(
+pub fn files_among(
     root: &Location,
     folder: &str,
     entries: Vec<Entry>,

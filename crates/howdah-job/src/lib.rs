@@ -15,7 +15,8 @@ mod worker;
 
 pub use context::{Context, Engine};
 pub use filter::{Comparison, Filter, Literal, Operator};
-pub use sink::{Delivered, Existing, Load, PartWriter, Sink, plain_name};
+pub use howdah_core::plain_name;
+pub use sink::{Delivered, Existing, Load, PartWriter, Sink};
 pub use source::{Batches, Scan, Source, Split};
 pub use spark::{Briefing, Spark, SparkOptions};
 pub use task::{Task, attempt_file};

@@ -30,7 +30,7 @@ pub trait Sink: Display {
     /// Makes every check that needs no rows, and says in what schema it wants rows of `offered`.
     /// It writes nothing: a dry run ends here.
     ///
-    /// The caller matches the columns by name, in any letter case or as [`plain_name`] spells them.
+    /// The caller matches the columns by name, in any letter case or as [`plain_name`](crate::plain_name) spells them.
     /// It refuses to drop a column, fills those that it lacks with nulls, and converts each value
     /// exactly or fails.
     fn prepare(
@@ -88,19 +88,4 @@ pub struct Delivered {
     pub files_retired: u64,
     /// The size of the retired files that `runs prune` would free.
     pub held_bytes: u64,
-}
-
-/// A name of ASCII letters, digits and underscores that starts with no digit, which Avro, Hive and
-/// BigQuery all take.
-pub fn plain_name(name: &str) -> String {
-    let letters = name.chars().map(|letter| match letter {
-        _ if letter.is_ascii_alphanumeric() => letter,
-        _ => '_',
-    });
-    let starts_well = name.starts_with(|first: char| !first.is_ascii_digit());
-    (!starts_well)
-        .then_some('_')
-        .into_iter()
-        .chain(letters)
-        .collect()
 }

@@ -25,7 +25,7 @@ pub trait Source: Display {
     fn declare(&mut self, _column: usize, _data_type: &DataType) {}
 
     /// Replaces whatever was guessed from a sample with what all the rows show, and tells whether
-    /// that changed the schema or the splits.
+    /// that changed the schema or the splits. If so, what was declared must be declared again.
     fn settle(&mut self, _context: &Context) -> Result<bool> {
         Ok(false)
     }

@@ -11,6 +11,63 @@ pub struct Filter {
     pub ids: Option<Vec<String>>,
     pub id_range: Option<IdRange>,
     pub is_deleted: Option<bool>,
+    pub terms: Vec<Term>,
+}
+
+/// A field compared with a value. A bound includes its value, and is a floor or else a ceiling.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Term {
+    field: String,
+    operator: &'static str,
+    literal: String,
+}
+
+impl Term {
+    /// Salesforce ignores letter case.
+    pub fn text_is(field: &str, text: &str) -> Self {
+        Self::new(field, "=", quoted(text))
+    }
+
+    pub fn boolean_is(field: &str, truth: bool) -> Self {
+        Self::new(field, "=", truth)
+    }
+
+    pub fn integer_bound(field: &str, is_floor: bool, number: i64) -> Self {
+        Self::bound(field, is_floor, number)
+    }
+
+    /// `None` outside the years that Salesforce accepts.
+    pub fn date_bound(field: &str, is_floor: bool, days: i32) -> Option<Self> {
+        let day = exact_instant(i64::from(days) * 86_400)?;
+        Some(Self::bound(field, is_floor, day.strftime("%Y-%m-%d")))
+    }
+
+    /// Rounded outwards to a whole second; `None` outside the years that Salesforce accepts.
+    pub fn instant_bound(field: &str, is_floor: bool, nanos: i128) -> Option<Self> {
+        let time = Timestamp::from_nanosecond(nanos).ok()?;
+        let second = if is_floor {
+            floor(time, 1)
+        } else {
+            ceiling(time, 1)
+        };
+        Some(Self::bound(field, is_floor, exact_instant(second)?))
+    }
+
+    fn bound(field: &str, is_floor: bool, literal: impl ToString) -> Self {
+        Self::new(field, if is_floor { ">=" } else { "<=" }, literal)
+    }
+
+    fn new(field: &str, operator: &'static str, literal: impl ToString) -> Self {
+        Self {
+            field: field.to_owned(),
+            operator,
+            literal: literal.to_string(),
+        }
+    }
+}
+
+fn exact_instant(second: i64) -> Option<Timestamp> {
+    Some(instant(second)).filter(|time| time.as_second() == second)
 }
 
 /// `from <= field < until`, rounded outwards to whole seconds, which is what Salesforce stores.
@@ -71,6 +128,7 @@ impl Filter {
             stamps: self.stamps.clone(),
             id_range: self.id_range.clone(),
             is_deleted: self.is_deleted,
+            terms: self.terms.clone(),
         }
     }
 
@@ -95,6 +153,14 @@ impl Filter {
             conditions.extend(until.iter().map(|id| format!("Id < {}", quoted(id))));
         }
         conditions.extend(self.is_deleted.map(|is| format!("IsDeleted = {is}")));
+        for Term {
+            field,
+            operator,
+            literal,
+        } in &self.terms
+        {
+            conditions.push(format!("{} {operator} {literal}", api_name(field)?));
+        }
 
         let query = format!("SELECT {selection} FROM {}", api_name(object)?);
         Ok(if conditions.is_empty() {

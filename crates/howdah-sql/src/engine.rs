@@ -13,6 +13,7 @@ use datafusion::{
         memory_pool::FairSpillPool, runtime_env::RuntimeEnvBuilder,
     },
     logical_expr::{Expr, LogicalPlan, expr_rewriter::unnormalize_col},
+    physical_expr::PhysicalExpr,
     physical_plan::{ExecutionPlan, execute_stream, execute_stream_partitioned},
     prelude::SessionConfig,
 };
@@ -113,14 +114,14 @@ pub fn optimize(plan: &LogicalPlan) -> Result<LogicalPlan> {
         .map_err(engine_error)
 }
 
+pub fn compile(expr: &Expr, input: &DFSchema) -> Result<Arc<dyn PhysicalExpr>, DataFusionError> {
+    let context = SessionContext::new_with_state(SessionStateBuilder::new().build());
+    context.create_physical_expr(unnormalize_col(expr.clone()), input)
+}
+
 fn evaluate(expr: &Expr, rows: &RecordBatch) -> Result<ArrayRef> {
     let evaluate = || -> Result<_, DataFusionError> {
-        let context = SessionContext::new_with_state(SessionStateBuilder::new().build());
-        context
-            .create_physical_expr(
-                unnormalize_col(expr.clone()),
-                &DFSchema::try_from(rows.schema())?,
-            )?
+        compile(expr, &DFSchema::try_from(rows.schema())?)?
             .evaluate(rows)?
             .into_array(rows.num_rows())
     };

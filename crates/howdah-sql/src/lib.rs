@@ -5,6 +5,7 @@
 //! What is not known to give Hive's result is refused by name.
 
 mod bind;
+mod condition;
 mod engine;
 mod functions;
 mod scan;
@@ -13,6 +14,7 @@ mod settings;
 mod statements;
 mod syntax;
 
+pub use condition::Condition;
 pub use functions::function_names;
 pub use session::{Outcome, run_script};
 pub use settings::Settings;

@@ -1,6 +1,6 @@
 //! The header and blocks of a container file.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use arrow_schema::{Schema, SchemaRef};
 use bytes::{Buf, Bytes};
@@ -18,6 +18,8 @@ pub const MAGIC: &[u8] = b"Obj\x01";
 pub const SYNC_BYTES: usize = 16;
 const MAX_HEADER_BYTES: u64 = 64 << 20;
 const READ_BYTES: u64 = 4 << 20;
+/// Enough to hold a usual block or header.
+const PROBE_BYTES: u64 = 128 << 10;
 
 pub fn header(schema: &Schema, options: &WriteOptions, sync: &[u8]) -> Result<Vec<u8>> {
     if let Some(key) = options.metadata.keys().find(|key| key.starts_with("avro.")) {
@@ -39,7 +41,10 @@ pub fn header(schema: &Schema, options: &WriteOptions, sync: &[u8]) -> Result<Ve
             .iter()
             .map(|(key, value)| [key.as_str(), value]),
     );
+    Ok(header_of(&entries, sync))
+}
 
+pub fn header_of(entries: &[[&str; 2]], sync: &[u8]) -> Vec<u8> {
     let mut header = MAGIC.to_vec();
     varint::push_signed(&mut header, entries.len() as i64);
     for text in entries.as_flattened() {
@@ -48,7 +53,7 @@ pub fn header(schema: &Schema, options: &WriteOptions, sync: &[u8]) -> Result<Ve
     }
     header.push(0);
     header.extend_from_slice(sync);
-    Ok(header)
+    header
 }
 
 struct Header {
@@ -58,7 +63,9 @@ struct Header {
 }
 
 fn parse_header(head: &[u8]) -> Result<Header> {
-    let mut input = &head[MAGIC.len()..];
+    let mut input = head
+        .strip_prefix(MAGIC)
+        .ok_or_else(|| Error::bad_data("the file is not Avro"))?;
     let mut entries = BTreeMap::new();
     loop {
         let count = varint::read_signed(&mut input)?;
@@ -87,62 +94,117 @@ fn parse_header(head: &[u8]) -> Result<Header> {
     })
 }
 
+/// A container file of flat records.
 pub struct AvroFile {
-    source: Box<dyn RangeRead>,
+    pub(super) container: Arc<Container>,
     pub schema: SchemaRef,
     pub metadata: BTreeMap<String, String>,
     pub(super) layouts: Vec<Layout>,
-    pub(super) codec: Codec,
-    sync: Vec<u8>,
-    first_block: u64,
 }
 
 impl AvroFile {
     /// `head` is the start of the file.
+    pub fn open(source: Box<dyn RangeRead>, head: Bytes) -> Result<Self> {
+        Self::of(Arc::new(Container::open(source, head)?))
+    }
+
+    pub(super) fn of(container: Arc<Container>) -> Result<Self> {
+        let schema = schema_from_json(container.schema()?)?;
+        let mut metadata = container.entries.clone();
+        metadata.retain(|key, _| !key.starts_with("avro."));
+        Ok(Self {
+            container,
+            layouts: layouts(&schema)?,
+            schema: Arc::new(schema),
+            metadata,
+        })
+    }
+}
+
+/// A container file of any schema.
+pub(super) struct Container {
+    source: Box<dyn RangeRead>,
+    pub entries: BTreeMap<String, String>,
+    pub codec: Codec,
+    sync: Vec<u8>,
+    first_block: u64,
+}
+
+impl Container {
+    /// `head` is as much of the file's start as has been read.
     pub fn open(source: Box<dyn RangeRead>, mut head: Bytes) -> Result<Self> {
         let limit = source.size().min(MAX_HEADER_BYTES);
         let header = loop {
             match parse_header(&head) {
                 Err(_) if (head.len() as u64) < limit => {
-                    head = read_checked(&*source, 0..limit.min(8 * head.len() as u64))?;
+                    head = read_checked(
+                        &*source,
+                        0..limit.min(PROBE_BYTES.max(8 * head.len() as u64)),
+                    )?;
                 }
                 header => break header?,
             }
         };
-        let mut metadata = header.entries;
-        let schema = metadata
-            .get("avro.schema")
-            .ok_or_else(|| corrupt("its header has no schema"))?;
-        let schema = schema_from_json(schema)?;
-        let codec = match metadata.get("avro.codec") {
+        let codec = match header.entries.get("avro.codec") {
             None => Codec::None,
             Some(name) => name.parse().map_err(|_| {
                 Error::bad_data(format!("the Avro codec {name} is not supported"))
                     .remedy("Rewrite the file with snappy, deflate or zstandard")
             })?,
         };
-        metadata.retain(|key, _| !key.starts_with("avro."));
         Ok(Self {
             source,
-            layouts: layouts(&schema)?,
-            schema: Arc::new(schema),
-            metadata,
+            entries: header.entries,
             codec,
             sync: header.sync,
             first_block: header.length as u64,
         })
     }
 
-    pub(super) fn blocks(self: &Arc<Self>) -> Blocks {
+    pub fn size(&self) -> u64 {
+        self.source.size()
+    }
+
+    pub fn schema(&self) -> Result<&str> {
+        Ok(self
+            .entries
+            .get("avro.schema")
+            .ok_or_else(|| corrupt("its header has no schema"))?)
+    }
+
+    pub fn blocks(self: &Arc<Self>) -> Blocks {
         Blocks {
             file: self.clone(),
             offset: self.first_block,
+            end: self.size(),
             ahead: Bytes::new(),
         }
     }
 
+    /// The blocks that start within `range`.
+    pub fn blocks_within(self: &Arc<Self>, range: Range<u64>) -> Result<Blocks> {
+        let end = range.end.min(self.size());
+        let mut offset = self.first_block;
+        if range.start > offset {
+            offset = end;
+            for start in (range.start..end).step_by(PROBE_BYTES as usize) {
+                let from = start - SYNC_BYTES as u64;
+                let bytes = read_checked(&*self.source, from..end.min(start + PROBE_BYTES))?;
+                if let Some(found) = memchr::memmem::find(&bytes, &self.sync) {
+                    offset = start + found as u64;
+                    break;
+                }
+            }
+        }
+        Ok(Blocks {
+            offset,
+            end,
+            ..self.blocks()
+        })
+    }
+
     /// Replaces `plain` with the block's rows.
-    pub(super) fn unpack(&self, block: &Block, plain: &mut Vec<u8>) -> Result<()> {
+    pub fn unpack(&self, block: &Block, plain: &mut Vec<u8>) -> Result<()> {
         decompress(self.codec, Format::Avro, &block.packed, plain)?;
         if block.rows > plain.len() {
             return Err(corrupt("a block claims more rows than it can hold"));
@@ -157,15 +219,17 @@ pub struct Block {
 }
 
 pub struct Blocks {
-    file: Arc<AvroFile>,
+    file: Arc<Container>,
     offset: u64,
+    /// No block that starts here or later is read.
+    end: u64,
     /// What has been read from `offset` on.
     ahead: Bytes,
 }
 
 impl Blocks {
     pub fn next(&mut self) -> Result<Option<Block>> {
-        if self.offset == self.file.source.size() {
+        if self.offset >= self.end {
             return Ok(None);
         }
         self.read_ahead(2 * varint::MAX_LENGTH)?;
@@ -198,7 +262,11 @@ impl Blocks {
         let left = self.file.source.size() - self.offset;
         if (self.ahead.len() as u64) < left.min(wanted as u64) {
             // Reading the part of a block that is at hand again is cheaper than joining buffers.
-            let length = left.min(READ_BYTES.max(wanted as u64));
+            let length = left.min(
+                READ_BYTES
+                    .min(self.end - self.offset + PROBE_BYTES)
+                    .max(wanted as u64),
+            );
             self.ahead = Bytes::new();
             self.ahead = read_checked(&*self.file.source, self.offset..self.offset + length)?;
         }

@@ -12,9 +12,11 @@ mod container;
 mod decode;
 mod encode;
 mod reader;
+mod scan;
 mod schema;
 mod writer;
 
 pub(crate) use container::{AvroFile, MAGIC};
+pub(crate) use scan::{AvroJoiner, AvroScan};
 pub use schema::{NAME, null_last, schema_from_json, schema_to_json};
 pub(crate) use writer::AvroWriter;

@@ -14,9 +14,18 @@ use crate::{Batches, evolve::Projection, merge::check_within};
 
 impl AvroFile {
     pub fn read(self: &Arc<Self>, projection: Projection, positions: Option<Vec<u64>>) -> Batches {
+        self.read_blocks(self.container.blocks(), projection, positions)
+    }
+
+    pub(super) fn read_blocks(
+        self: &Arc<Self>,
+        blocks: Blocks,
+        projection: Projection,
+        positions: Option<Vec<u64>>,
+    ) -> Batches {
         let file = self.clone();
         let mut cursor = Cursor {
-            blocks: self.blocks(),
+            blocks,
             wanted: positions.map(Vec::into_iter),
             plain: Vec::new(),
             offset: 0,
@@ -89,10 +98,10 @@ impl Cursor {
             self.position = self.block_end;
             self.block_end += block.rows as u64;
             if target < self.block_end {
-                file.unpack(&block, &mut self.plain)?;
+                file.container.unpack(&block, &mut self.plain)?;
                 self.offset = 0;
             } else if block.rows == 0 {
-                file.unpack(&block, &mut self.plain)?;
+                file.container.unpack(&block, &mut self.plain)?;
                 check_consumed(&self.plain)?;
             }
         }

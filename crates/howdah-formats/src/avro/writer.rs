@@ -91,9 +91,9 @@ impl<W: Write> AvroWriter<W> {
         let upserts = merge.upserts()?;
         let mut old = OldRows::new(file, &self.schema)?;
         let (mut plain, mut starts) = (Vec::new(), Vec::new());
-        let mut blocks = file.blocks();
+        let mut blocks = file.container.blocks();
         while let Some(block) = blocks.next()? {
-            file.unpack(&block, &mut plain)?;
+            file.container.unpack(&block, &mut plain)?;
             let keyed = index_rows(
                 &plain,
                 block.rows,
@@ -107,7 +107,7 @@ impl<W: Write> AvroWriter<W> {
             let is_healthy = |length| length >= MIN_BLOCK_BYTES;
             let pending = self.blocks.pending.len();
             if edits.is_empty()
-                && file.codec == self.codec
+                && file.container.codec == self.codec
                 && is_healthy(plain.len())
                 && (pending == 0 || is_healthy(pending))
             {
@@ -249,7 +249,7 @@ impl<W: Write> BlockWriter<W> {
     }
 }
 
-fn write_block(
+pub(super) fn write_block(
     out: &mut Output<impl Write>,
     rows: usize,
     packed: &[u8],

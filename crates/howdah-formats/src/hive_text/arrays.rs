@@ -95,7 +95,7 @@ pub fn bytes_of_strings(array: &dyn Array) -> Result<BinaryArray> {
 }
 
 /// A cast that fails where Arrow's default would give NULL.
-pub(super) fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+pub(crate) fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     let options = CastOptions {
         safe: false,
         ..CastOptions::default()

@@ -34,16 +34,43 @@ pub fn days_from_civil(year: i32, month: u8, day: u8) -> i32 {
 }
 
 /// Writes `yyyy-MM-dd`.
+#[inline]
 pub fn write_date(out: &mut Vec<u8>, days: i32) {
-    let (year, month, day) = civil_from_days(days);
-    if (0..=9999).contains(&year) {
-        let ([a, b], [c, d]) = (pair((year / 100) as u8), pair((year % 100) as u8));
-        out.extend_from_slice(&[a, b, c, d]);
-    } else {
-        out.extend_from_slice(format!("{year:+05}").as_bytes());
+    const YEARS_1_TO_9999: std::ops::RangeInclusive<i32> = -719_162..=2_932_896;
+    if !YEARS_1_TO_9999.contains(&days) {
+        return write_far_date(out, days);
     }
-    let ([a, b], [c, d]) = (pair(month), pair(day));
-    out.extend_from_slice(&[b'-', a, b, b'-', c, d]);
+    // Neri and Schneider's form of `civil_from_days`, which needs no signed or 64-bit division.
+    let quarters = 4 * (days + EPOCH_IN_ERAS as i32) as u32 + 3;
+    let (century, quarters) = (
+        quarters / DAYS_PER_ERA as u32,
+        (quarters % DAYS_PER_ERA as u32) | 3,
+    );
+    let since_march = quarters % 1461 / 4;
+    let (scaled, is_next_year) = (2141 * since_march + 197_913, u32::from(since_march >= 306));
+    let year = 100 * century + quarters / 1461 + is_next_year;
+    let (month, day) = (
+        (scaled >> 16) - 12 * is_next_year,
+        (scaled & 0xffff) / 2141 + 1,
+    );
+    let pairs = u64::from(year / 100)
+        | u64::from(year % 100) << 16
+        | u64::from(month) << 32
+        | u64::from(day) << 48;
+    let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
+    let [a, b, c, d, e, f, g, h] =
+        (tens | (pairs - 10 * tens) << 8 | 0x3030_3030_3030_3030).to_le_bytes();
+    out.extend_from_slice(&[a, b, c, d, b'-', e, f, b'-', g, h]);
+}
+
+#[cold]
+fn write_far_date(out: &mut Vec<u8>, days: i32) {
+    let (year, month, day) = civil_from_days(days);
+    let text = match year {
+        0 => format!("0000-{month:02}-{day:02}"),
+        _ => format!("{year:+05}-{month:02}-{day:02}"),
+    };
+    out.extend_from_slice(text.as_bytes());
 }
 
 /// Writes `yyyy-MM-dd HH:mm:ss`, and as much of a fraction as is needed.

@@ -15,6 +15,7 @@ mod parser;
 mod tests;
 mod types;
 
+pub(crate) use arrays::cast;
 pub use arrays::{
     TIMESTAMP, bytes_of_strings, strings_from_bytes, timestamp_array, timestamp_nanos,
 };

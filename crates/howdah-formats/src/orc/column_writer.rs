@@ -13,6 +13,7 @@ use hashbrown::HashMap;
 use howdah_core::{Error, Result};
 
 use super::{
+    chunks::{Chunker, WRITTEN_CHUNK},
     proto::{self, Bounds, Encoding, Statistics},
     rle_writer::{write_bits, write_bytes, write_integers},
     time,
@@ -27,6 +28,8 @@ const DICTIONARY_SAMPLE: usize = 8192;
 /// One column of a finished stripe, before compression.
 pub struct Finished {
     pub streams: Vec<(i32, Vec<u8>)>,
+    /// The start of the DATA stream, which is compressed already.
+    pub packed: Vec<u8>,
     pub encoding: Encoding,
     pub statistics: Statistics,
 }
@@ -36,6 +39,9 @@ pub struct ColumnWriter {
     children: Vec<ColumnWriter>,
     present: BooleanBufferBuilder,
     booleans: BooleanBufferBuilder,
+    /// The DATA stream: compressed chunks, how many plain bytes they hold, and the rest.
+    packed: Vec<u8>,
+    packed_plain: usize,
     data: Vec<u8>,
     /// The LENGTH or SECONDARY stream.
     auxiliary: Vec<u8>,
@@ -60,6 +66,8 @@ impl ColumnWriter {
             children: column.children.iter().map(Self::new).collect(),
             present: BooleanBufferBuilder::new(0),
             booleans: BooleanBufferBuilder::new(0),
+            packed: Vec::new(),
+            packed_plain: 0,
             data: Vec::new(),
             auxiliary: Vec::new(),
             dictionary: None,
@@ -67,7 +75,7 @@ impl ColumnWriter {
         }
     }
 
-    /// The memory that the unfinished stripe holds.
+    /// The plain size of the unfinished stripe, which is at least the memory that it holds.
     pub fn buffered(&self) -> usize {
         let dictionary = self.dictionary.as_ref().map_or(0, |dictionary| {
             dictionary.bytes + 64 * dictionary.numbers.len() + 4 * dictionary.rows.len()
@@ -75,6 +83,7 @@ impl ColumnWriter {
         let bits = (self.present.len() + self.booleans.len()) / 8;
         dictionary
             + bits
+            + self.packed_plain
             + self.data.len()
             + self.auxiliary.len()
             + self.children.iter().map(Self::buffered).sum::<usize>()
@@ -98,6 +107,19 @@ impl ColumnWriter {
         self.write_values(&array)?;
         self.statistics.values += array.len() as u64;
         Ok(())
+    }
+
+    /// Compresses whole chunks while they are still in the processor's cache.
+    pub fn pack(&mut self, chunker: &mut Chunker) -> Result<()> {
+        let whole = self.data.len() / WRITTEN_CHUNK * WRITTEN_CHUNK;
+        if whole > 0 {
+            chunker.append(&self.data[..whole], &mut self.packed)?;
+            self.data.drain(..whole);
+            self.packed_plain += whole;
+        }
+        self.children
+            .iter_mut()
+            .try_for_each(|child| child.pack(chunker))
     }
 
     fn write_values(&mut self, array: &ArrayRef) -> Result<()> {
@@ -263,6 +285,7 @@ impl ColumnWriter {
             std::mem::take(&mut self.data),
             std::mem::take(&mut self.auxiliary),
         );
+        self.packed_plain = 0;
         let mut streams = Vec::new();
         let present = self.present.finish();
         if self.statistics.has_null {
@@ -304,6 +327,7 @@ impl ColumnWriter {
             self.column.id,
             Finished {
                 streams,
+                packed: std::mem::take(&mut self.packed),
                 encoding,
                 statistics: std::mem::take(&mut self.statistics),
             },

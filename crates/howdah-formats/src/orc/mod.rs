@@ -15,6 +15,7 @@ mod chunks;
 mod column_reader;
 mod column_writer;
 mod decimal;
+mod facts;
 mod proto;
 mod reader;
 mod rle;

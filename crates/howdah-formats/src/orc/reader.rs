@@ -34,7 +34,8 @@ const BATCH_BYTES: u64 = 1 << 20;
 pub struct OrcFile {
     source: Arc<dyn RangeRead>,
     framing: Framing,
-    footer: Footer,
+    pub(super) footer: Footer,
+    statistics: Range<u64>,
     root: Column,
 }
 
@@ -99,6 +100,7 @@ impl OrcFile {
         }
         Ok(Self {
             root: Column::root(&footer.types)?,
+            statistics: start.saturating_sub(postscript.metadata_length)..start,
             source,
             framing,
             footer,
@@ -128,7 +130,12 @@ impl OrcFile {
             source: self.source.clone(),
             framing: self.framing,
             footer: self.footer.clone(),
+            statistics: self.statistics.clone(),
         })
+    }
+
+    pub(super) fn statistics(&self) -> Result<proto::Metadata> {
+        read_message(&self.source, self.statistics.clone(), self.framing)
     }
 
     pub fn rows(&self) -> u64 {

@@ -147,8 +147,17 @@ pub fn from_julian(day: i64) -> i64 {
 
 /// The stored seconds and nanoseconds for a wall-clock time, written in UTC.
 pub fn store(wall_nanos: i128) -> Result<(i64, i64)> {
-    let mut seconds = wall_nanos.div_euclid(NANOS_PER_SECOND) as i64;
-    let mut nanos = wall_nanos.rem_euclid(NANOS_PER_SECOND) as i64;
+    // Dividing 128 bits is slow, and most times fit 64.
+    let (mut seconds, mut nanos) = match i64::try_from(wall_nanos) {
+        Ok(nanos) => (
+            nanos.div_euclid(NANOS_PER_SECOND as i64),
+            nanos.rem_euclid(NANOS_PER_SECOND as i64),
+        ),
+        Err(_) => (
+            wall_nanos.div_euclid(NANOS_PER_SECOND) as i64,
+            wall_nanos.rem_euclid(NANOS_PER_SECOND) as i64,
+        ),
+    };
     if seconds < 0 && nanos > 999_999 {
         seconds += 1;
         if seconds == 0 {

@@ -1,6 +1,6 @@
 //! Writing a file, stripe by stripe.
 
-use std::{io::Write, sync::Arc};
+use std::{cell::RefCell, io::Write, sync::Arc};
 
 use arrow_array::{ArrayRef, RecordBatch, StructArray};
 use arrow_schema::{DataType, Schema};
@@ -8,16 +8,22 @@ use howdah_core::{Error, Result};
 use prost::Message;
 
 use super::{
-    Compression,
+    Compression, OrcFile,
     chunks::{Chunker, WRITTEN_CHUNK},
     column_writer::ColumnWriter,
+    facts::is_timestamp,
     proto::{
         self, Bounds, Footer, Metadata, PostScript, Statistics, StreamInformation, StripeFooter,
         StripeInformation, StripeStatistics,
     },
     types::{Column, flatten},
 };
-use crate::{Finished, hive_text::HiveType, io::Output};
+use crate::{
+    Finished, RangeRead,
+    hive_text::{HiveType, TIMESTAMP},
+    io::Output,
+    nested::map_leaves,
+};
 
 /// Tells readers that the columns have real names, and that none of the known bugs before it apply.
 const WRITER_VERSION: u32 = 6;
@@ -58,6 +64,21 @@ impl<W: Write> OrcWriter<W> {
             ..Footer::default()
         };
         flatten(&row_type, &mut footer.types)?;
+        let timestamps = RefCell::new(
+            footer
+                .types
+                .iter_mut()
+                .filter(|stored| is_timestamp(stored)),
+        );
+        map_leaves(&DataType::Struct(schema.fields().clone()), &|leaf| {
+            if as_in_hive(leaf) == TIMESTAMP
+                && let Some(stored) = timestamps.borrow_mut().next()
+                && let DataType::Timestamp(_, Some(_)) = leaf
+            {
+                stored.kind = proto::Kind::Instant as i32;
+            }
+            leaf.clone()
+        });
         footer.statistics = vec![Statistics::default(); footer.types.len()];
         let (root, chunker) = (
             ColumnWriter::new(&Column::root(&footer.types)?),
@@ -78,10 +99,11 @@ impl<W: Write> OrcWriter<W> {
         })
     }
 
-    /// The columns must be in the Arrow form that [`HiveType::field`] gives.
+    /// The columns must be in the Arrow form that [`HiveType::field`] gives, or Arrow's timestamps.
+    /// Those with a zone are stored as instants.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let rows: ArrayRef = Arc::new(StructArray::from(batch.clone()));
-        if !rows.data_type().equals_datatype(&self.row_type) {
+        if !map_leaves(rows.data_type(), &as_in_hive).equals_datatype(&self.row_type) {
             return Err(Error::failed(format!(
                 "rows of {} do not fit an ORC file of {}",
                 rows.data_type(),
@@ -89,12 +111,33 @@ impl<W: Write> OrcWriter<W> {
             )));
         }
         self.root.write(&rows)?;
+        self.root.pack(&mut self.chunker)?;
         self.stripe_rows += batch.num_rows() as u64;
         if self.root.buffered() >= self.stripe_bytes {
             self.end_stripe()
         } else {
             Ok(())
         }
+    }
+
+    /// Adds the stripes of a file that was written with the same schema and compression.
+    pub(crate) fn append(&mut self, part: impl RangeRead + 'static) -> Result<()> {
+        self.end_stripe()?;
+        let part: Arc<dyn RangeRead> = Arc::new(part);
+        let file = OrcFile::open(part.clone())?;
+        for (stripe, statistics) in file.footer.stripes.iter().zip(file.statistics()?.stripes) {
+            let offset = self.out.offset();
+            let end = stripe.offset + stripe.data_length + stripe.footer_length;
+            self.out.copy(&part, stripe.offset..end)?;
+            self.record(
+                StripeInformation {
+                    offset,
+                    ..stripe.clone()
+                },
+                statistics,
+            );
+        }
+        Ok(())
     }
 
     /// The size of the finished stripes.
@@ -144,7 +187,14 @@ impl<W: Write> OrcWriter<W> {
         let mut statistics = StripeStatistics::default();
         self.root.finish(&mut |column, finished| {
             for (kind, plain) in finished.streams {
-                let length = write_compressed(&plain, &mut self.chunker, &mut self.out)?;
+                let packed = if kind == proto::DATA {
+                    &finished.packed[..]
+                } else {
+                    &[]
+                };
+                self.out.write(packed)?;
+                let length = packed.len() as u64
+                    + write_compressed(&plain, &mut self.chunker, &mut self.out)?;
                 footer.streams.push(StreamInformation {
                     kind,
                     column,
@@ -158,14 +208,20 @@ impl<W: Write> OrcWriter<W> {
         let data_length = self.out.offset() - offset;
         let footer_length =
             write_compressed(&footer.encode_to_vec(), &mut self.chunker, &mut self.out)?;
-        self.footer.stripes.push(StripeInformation {
+        let stripe = StripeInformation {
             offset,
             index_length: 0,
             data_length,
             footer_length,
             rows,
-        });
-        self.footer.rows += rows;
+        };
+        self.record(stripe, statistics);
+        Ok(())
+    }
+
+    fn record(&mut self, stripe: StripeInformation, statistics: StripeStatistics) {
+        self.footer.rows += stripe.rows;
+        self.footer.stripes.push(stripe);
         for (total, stripe) in self.footer.statistics.iter_mut().zip(&statistics.columns) {
             total.values += stripe.values;
             total.has_null |= stripe.has_null;
@@ -173,7 +229,13 @@ impl<W: Write> OrcWriter<W> {
             Bounds::widen(&mut total.dates, stripe.dates);
         }
         self.metadata.stripes.push(statistics);
-        Ok(())
+    }
+}
+
+fn as_in_hive(leaf: &DataType) -> DataType {
+    match leaf {
+        DataType::Timestamp(..) => TIMESTAMP,
+        other => other.clone(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::{io::Write, mem, ops::Range};
 
-use arrow_buffer::{ArrowNativeType, ToByteSlice};
+use arrow_buffer::{ArrowNativeType, NullBuffer, ToByteSlice};
 use howdah_core::Result;
 use parquet::{file::metadata::ColumnChunkMetaData, schema::types::ColumnDescPtr};
 
@@ -11,13 +11,14 @@ use super::{
     chunk::ChunkBuilder,
     dictionary::Dictionary,
     page::{Column, MAX_PAGE_ROWS, Page, PageKind, write_indices, write_levels, write_plain},
-    stats::Stats,
+    stats::{Stats, prefix},
 };
 use crate::{
     Codec,
     codec::block::Compressor,
     column::{Cells, Physical, Values},
     io::Output,
+    text::push_short,
 };
 
 /// A dictionary is given up when it reaches this many entries with hardly a value repeated.
@@ -108,44 +109,126 @@ impl ChunkEncoder {
         rows: Range<usize>,
         compressor: &mut Compressor,
     ) -> Result<()> {
-        // A loop for each length, in which values are hashed, compared and copied without calls.
-        match cells.values {
-            Values::Int(values) => self.write_numbers(values, cells, rows, compressor),
-            Values::Long(values) => self.write_numbers(values, cells, rows, compressor),
-            Values::Double(values) => self.write_numbers(values, cells, rows, compressor),
-            _ => {
-                for row in rows {
-                    self.push(cells.get(row), compressor)?;
+        let mut first = rows.start;
+        while first < rows.end {
+            let step = self.next_step(cells, first..rows.end);
+            first = step.end;
+            let entries = self.dictionary.len();
+            let nulls = cells.nulls.map(|nulls| nulls.slice(step.start, step.len()));
+            self.push_levels(nulls.as_ref(), step.len());
+            match &nulls {
+                None => self.push_values(cells, step),
+                Some(nulls) => {
+                    self.push_values(cells, nulls.valid_indices().map(|row| step.start + row))
                 }
-                Ok(())
+            }
+            self.review_dictionary(entries, compressor)?;
+            self.end_full_page(compressor)?;
+        }
+        Ok(())
+    }
+
+    /// The first of `rows`, few enough that the page and the dictionary overshoot only a little.
+    fn next_step(&self, cells: &Cells, rows: Range<usize>) -> Range<usize> {
+        let mut count = rows.len().min(MAX_PAGE_ROWS - self.levels.len()).min(512);
+        let room =
+            self.limits.page_bytes.saturating_sub(self.page_bytes()) + self.limits.page_bytes / 16;
+        while count > 1 && cells.bytes(rows.start..rows.start + count) + 4 * count > room {
+            count /= 2;
+        }
+        rows.start..rows.start + count
+    }
+
+    fn push_levels(&mut self, nulls: Option<&NullBuffer>, rows: usize) {
+        let Some(nulls) = nulls else {
+            return self.levels.push_repeated(1, 1, rows);
+        };
+        self.stats.nulls += nulls.null_count() as u64;
+        for (word, first) in nulls
+            .inner()
+            .bit_chunks()
+            .iter_padded()
+            .zip((0..rows).step_by(64))
+        {
+            self.levels.push(word, (rows - first).min(64));
+        }
+    }
+
+    /// A loop for each type, in which values are hashed, compared and copied without calls.
+    fn push_values(&mut self, cells: &Cells, rows: impl Iterator<Item = usize>) {
+        match cells.values {
+            Values::Int(values) => self.push_numbers(rows.map(|row| values[row])),
+            Values::Long(values) => self.push_numbers(rows.map(|row| values[row])),
+            Values::Double(values) => self.push_numbers(rows.map(|row| values[row])),
+            Values::Bytes { offsets, data } => self.push_strings(rows.map(|row| {
+                (
+                    &data[offsets[row] as usize..],
+                    (offsets[row + 1] - offsets[row]) as usize,
+                )
+            })),
+            Values::Boolean(bits) => {
+                let mut seen = [false; 2];
+                for value in rows.map(|row| bits.value(row)) {
+                    self.booleans.push(value.into(), 1);
+                    seen[usize::from(value)] = true;
+                }
+                (0..2)
+                    .filter(|value| seen[usize::from(*value)])
+                    .for_each(|value: u8| self.stats.widen(&[value]));
             }
         }
     }
 
-    fn write_numbers<T: ArrowNativeType>(
-        &mut self,
-        values: &[T],
-        cells: &Cells,
-        rows: Range<usize>,
-        compressor: &mut Compressor,
-    ) -> Result<()> {
-        for row in rows {
-            if cells.is_null(row) {
-                self.push(None, compressor)?;
-            } else {
-                self.push(Some(values[row].to_byte_slice()), compressor)?;
+    fn push_numbers<T: ArrowNativeType>(&mut self, values: impl Iterator<Item = T>) {
+        if self.uses_dictionary {
+            return values.for_each(|value| self.push_index(value.to_byte_slice()));
+        }
+        let values: Vec<T> = values.collect();
+        self.plain.extend_from_slice(values.to_byte_slice());
+        // NaN has no order, so it must not be where the bounds start.
+        if let Some(&first) = values
+            .iter()
+            .find(|value| value.partial_cmp(value).is_some())
+        {
+            let bounds = values.iter().fold([first; 2], |[least, greatest], &value| {
+                [
+                    if value < least { value } else { least },
+                    if value > greatest { value } else { greatest },
+                ]
+            });
+            bounds
+                .iter()
+                .for_each(|bound| self.stats.widen(bound.to_byte_slice()));
+        }
+    }
+
+    /// Each string comes as its length, and the bytes from its start on.
+    fn push_strings<'a>(&mut self, values: impl Iterator<Item = (&'a [u8], usize)>) {
+        let mut inside = self.stats.prefixes();
+        for (padded, length) in values {
+            self.stats.string_bytes += length as u64;
+            if self.uses_dictionary {
+                self.push_index(&padded[..length]);
+                continue;
+            }
+            self.plain.extend_from_slice(&(length as u32).to_le_bytes());
+            push_short(&mut self.plain, padded, length);
+            let start = prefix(padded, length);
+            if start <= inside[0] || start >= inside[1] {
+                self.stats.widen(&padded[..length]);
+                inside = self.stats.prefixes();
             }
         }
-        Ok(())
     }
 
     #[inline(always)]
     pub fn push(&mut self, value: Option<&[u8]>, compressor: &mut Compressor) -> Result<()> {
         self.levels.push(value.is_some().into(), 1);
         self.stats.count(value);
+        let entries = self.dictionary.len();
         match value {
             None => {}
-            Some(value) if self.uses_dictionary => self.push_index(value, compressor)?,
+            Some(value) if self.uses_dictionary => self.push_index(value),
             Some(value) => {
                 self.stats.widen(value);
                 match self.column.physical {
@@ -154,26 +237,43 @@ impl ChunkEncoder {
                 }
             }
         }
-        let bytes = self.plain.len() + 2 * self.indices.len();
-        if self.levels.len() == MAX_PAGE_ROWS || bytes >= self.limits.page_bytes {
+        self.review_dictionary(entries, compressor)?;
+        self.end_full_page(compressor)
+    }
+
+    fn page_bytes(&self) -> usize {
+        self.plain.len() + 2 * self.indices.len()
+    }
+
+    #[inline(always)]
+    fn end_full_page(&mut self, compressor: &mut Compressor) -> Result<()> {
+        if self.levels.len() == MAX_PAGE_ROWS || self.page_bytes() >= self.limits.page_bytes {
             self.end_page(compressor)?;
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn push_index(&mut self, value: &[u8], compressor: &mut Compressor) -> Result<()> {
+    fn push_index(&mut self, value: &[u8]) {
         let entries = self.dictionary.len();
         let index = self.dictionary.intern(value);
         let is_repeat = self.indices.last() == Some(&index);
         self.indices.push(index);
         if self.dictionary.len() == entries {
             self.reuses += usize::from(!is_repeat);
-            return Ok(());
+        } else {
+            self.stats.widen(value);
         }
-        self.stats.widen(value);
-        let is_useless = entries == TRIAL_ENTRIES && self.reuses < entries / 8;
-        if is_useless || self.dictionary.plain().len() > self.limits.dictionary_bytes {
+    }
+
+    /// `before` is how many entries the dictionary had when it was last reviewed.
+    #[inline(always)]
+    fn review_dictionary(&mut self, before: usize, compressor: &mut Compressor) -> Result<()> {
+        let is_on_trial = (before..self.dictionary.len()).contains(&TRIAL_ENTRIES);
+        let is_useless = is_on_trial && self.reuses < TRIAL_ENTRIES / 8;
+        if self.uses_dictionary
+            && (is_useless || self.dictionary.plain().len() > self.limits.dictionary_bytes)
+        {
             self.give_up_dictionary(compressor)?;
         }
         Ok(())
@@ -207,15 +307,19 @@ impl ChunkEncoder {
         if levels.len() == 0 {
             return Ok(());
         }
-        let mut body = Vec::new();
+        let mut body = Vec::with_capacity(self.page_bytes() + levels.len() / 8 + 64);
         if self.column.optional {
             write_levels(&levels, &mut body);
         }
         let kind = if self.uses_dictionary {
             let (mut bits, width) = (Bits::default(), self.dictionary.width());
-            for index in self.indices.drain(..) {
-                bits.push(index.into(), width);
+            for word in self.indices.chunks(64 / width) {
+                let packed = word
+                    .iter()
+                    .rfold(0, |packed, index| packed << width | u64::from(*index));
+                bits.push(packed, width * word.len());
             }
+            self.indices.clear();
             write_indices(&bits, width, &mut body);
             self.settled_entries = self.dictionary.len();
             PageKind::Indices

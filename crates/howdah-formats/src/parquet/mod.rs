@@ -16,13 +16,18 @@ mod bits;
 mod chunk;
 mod dictionary;
 mod encode;
+mod join;
 mod page;
 mod reader;
+mod scan;
 mod splice;
 mod stats;
 mod writer;
 
+pub use chunk::compression;
+pub use join::ParquetJoiner;
 pub use reader::ParquetFile;
+pub use scan::ParquetScan;
 pub use writer::ParquetWriter;
 
 pub const MAGIC: &[u8] = b"PAR1";

@@ -1,11 +1,6 @@
 //! Reads Parquet files, a row group at a time.
 
-use std::{
-    collections::BTreeMap,
-    ops::Range,
-    panic::{AssertUnwindSafe, catch_unwind},
-    sync::Arc,
-};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use bytes::{Buf, Bytes, buf::Reader};
@@ -29,7 +24,7 @@ use super::{LAYOUT, MAGIC, chunk::Pages};
 use crate::{
     Batches, Changes, RangeRead,
     evolve::Projection,
-    io::{corrupt, read_checked, truncated},
+    io::{corrupt, guarded, read_checked, truncated},
     merge::{check_within, rows_within},
 };
 
@@ -41,7 +36,7 @@ const BATCH_BYTES: u64 = 4 << 20;
 
 pub struct ParquetFile {
     source: Box<dyn RangeRead>,
-    footer: ArrowReaderMetadata,
+    pub(super) footer: ArrowReaderMetadata,
     pub schema: SchemaRef,
     pub metadata: BTreeMap<String, String>,
     /// Whether its pages are laid out as this version of howdah writes them.
@@ -176,7 +171,7 @@ impl ParquetFile {
     }
 
     /// The chunks that store the ascending `columns` of the schema.
-    fn leaves(&self, columns: &[usize]) -> impl Iterator<Item = usize> {
+    pub(super) fn leaves(&self, columns: &[usize]) -> impl Iterator<Item = usize> {
         let schema = self.footer.parquet_schema();
         (0..schema.num_columns()).filter(move |&leaf| {
             columns
@@ -185,7 +180,7 @@ impl ParquetFile {
         })
     }
 
-    fn batch_rows(&self, group: usize, leaves: &[usize]) -> usize {
+    pub(super) fn batch_rows(&self, group: usize, leaves: &[usize]) -> usize {
         let group = self.group(group);
         let decoded_bytes = |chunk: &ColumnChunkMetaData| {
             chunk
@@ -207,23 +202,10 @@ impl ParquetFile {
             .zip(self.fetch(group, leaves.iter().copied())?)
         {
             let chunk = metadata.column(leaf);
-            let column = || format!("column {}", chunk.column_descr().name());
-            match chunk.compression() {
-                Compression::UNCOMPRESSED
-                | Compression::SNAPPY
-                | Compression::GZIP(_)
-                | Compression::ZSTD(_) => {}
-                _ => {
-                    let codec = chunk.compression_codec();
-                    return Err(Error::bad_data(format!(
-                        "{}: the Parquet codec {codec:?} is not supported",
-                        column()
-                    ))
-                    .remedy("Rewrite the file with snappy, gzip or zstd"));
-                }
-            }
+            check_codec(chunk)?;
             if self.is_ours {
-                Pages::read(&bytes, metadata.num_rows() as usize).context(column())?;
+                Pages::read(&bytes, metadata.num_rows() as usize)
+                    .context(format_args!("column {}", chunk.column_descr().name()))?;
             }
             fetched.push((byte_range(chunk)?.start, bytes));
         }
@@ -254,7 +236,22 @@ impl ParquetFile {
     }
 }
 
-fn byte_range(chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
+pub(super) fn check_codec(chunk: &ColumnChunkMetaData) -> Result<()> {
+    match chunk.compression() {
+        Compression::UNCOMPRESSED
+        | Compression::SNAPPY
+        | Compression::GZIP(_)
+        | Compression::ZSTD(_) => Ok(()),
+        _ => Err(Error::bad_data(format!(
+            "column {}: the Parquet codec {:?} is not supported",
+            chunk.column_descr().name(),
+            chunk.compression_codec()
+        ))
+        .remedy("Rewrite the file with snappy, gzip or zstd")),
+    }
+}
+
+pub(super) fn byte_range(chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
     let start = chunk
         .dictionary_page_offset()
         .unwrap_or(chunk.data_page_offset());
@@ -264,7 +261,7 @@ fn byte_range(chunk: &ColumnChunkMetaData) -> Result<Range<u64>> {
     }
 }
 
-fn read_footer(source: &dyn RangeRead) -> Result<Bytes> {
+pub(super) fn read_footer(source: &dyn RangeRead) -> Result<Bytes> {
     let size = source.size();
     let tail = read_checked(source, size.saturating_sub(TAIL_BYTES)..size)?;
     let (rest, length) = (tail.strip_suffix(MAGIC).and_then(<[u8]>::split_last_chunk))
@@ -310,13 +307,6 @@ fn with_arrow_types(
         });
     let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
     ArrowReaderMetadata::try_new(footer, ArrowReaderOptions::new().with_schema(schema))
-}
-
-/// Runs a step of the parquet crate, which panics on some damaged input.
-fn guarded<T, E: std::fmt::Display>(step: impl FnOnce() -> Result<T, E>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(step))
-        .map_err(|_| corrupt("it cannot be decoded"))?
-        .map_err(corrupt)
 }
 
 /// Chunks that have been read, by ascending offset in their file.

@@ -65,6 +65,15 @@ fn compare(physical: Physical, left: &[u8], right: &[u8]) -> Option<Ordering> {
     }
 }
 
+/// The first eight of the `length` bytes of a string, as a number in the same order.
+#[inline(always)]
+pub fn prefix(padded: &[u8], length: usize) -> u64 {
+    let word = padded.first_chunk().copied();
+    let word =
+        word.unwrap_or_else(|| std::array::from_fn(|at| padded.get(at).copied().unwrap_or(0)));
+    u64::from_be_bytes(word) & !u64::MAX.unbounded_shr(8 * length.min(8) as u32)
+}
+
 impl Stats {
     pub fn new(physical: Physical) -> Self {
         Self {
@@ -128,6 +137,14 @@ impl Stats {
                 (bound.exact, bound.doubted) = (true, false);
             }
         }
+    }
+
+    /// A string whose [`prefix`] lies strictly between these is within the bounds.
+    pub fn prefixes(&self) -> [u64; 2] {
+        let of = |bound: &Bound| prefix(&bound.value, bound.value.len());
+        self.bounds
+            .as_ref()
+            .map_or([u64::MAX, 0], |bounds| bounds.each_ref().map(of))
     }
 
     pub fn add(&mut self, value: Option<&[u8]>) {

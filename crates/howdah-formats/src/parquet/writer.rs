@@ -216,11 +216,7 @@ impl<W: Write> ParquetWriter<W> {
         let created_by = Some(format!("{CREATED_BY}{LAYOUT}"));
         let entries = Some(self.metadata).filter(|entries| !entries.is_empty());
         let file = FileMetaData::new(1, rows, created_by, entries, self.descriptor, None);
-        let mut footer = Vec::new();
-        ParquetMetaDataWriter::new(&mut footer, &ParquetMetaData::new(file, self.groups))
-            .finish()
-            .map_err(Error::failed)?;
-        self.out.write(&footer)?;
+        write_footer(&mut self.out, &ParquetMetaData::new(file, self.groups))?;
         Ok(self.out)
     }
 
@@ -360,6 +356,14 @@ impl<W: Write> ParquetWriter<W> {
         )?;
         Ok(edits)
     }
+}
+
+pub(super) fn write_footer(out: &mut Output<impl Write>, metadata: &ParquetMetaData) -> Result<()> {
+    let mut footer = Vec::new();
+    ParquetMetaDataWriter::new(&mut footer, metadata)
+        .finish()
+        .map_err(Error::failed)?;
+    out.write(&footer)
 }
 
 /// The Parquet schema, and an Arrow schema for the footer if that says more.

@@ -149,6 +149,14 @@ impl Mapping {
         Arc::new(Schema::new(fields))
     }
 
+    /// The position of the column that is the row key.
+    pub fn key_column(&self) -> usize {
+        let mut columns = self.columns.iter();
+        columns
+            .position(|column| column.target == Target::Key)
+            .unwrap_or(0)
+    }
+
     pub(crate) fn has_timestamp(&self) -> bool {
         self.columns
             .iter()

@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    io::{self, BufReader, BufWriter, Write},
+    io::{self, BufWriter, Write},
     sync::Arc,
 };
 
@@ -15,68 +15,22 @@ use arrow_avro::{
 };
 use arrow_schema::{Schema, SchemaRef};
 use howdah_core::{Error, Result};
-use howdah_formats::DataFile;
+use howdah_formats::{
+    library_error,
+    tabular::{FileFormat, TypedFile, WRITER_ZONE},
+};
 use howdah_store::FileWriter;
 
-use super::{
-    Input, LOCAL_ZONE, Matching, RowStream, TableFile, WRITER_ZONE, exported, library_error,
-    shift_to_zone,
-};
+use super::{Input, Matching, RowStream, TableFile, exported};
 use crate::{Table, avro_schema};
 
 pub fn read(input: Input, table: &Table, wanted: &[usize]) -> Result<RowStream> {
-    let local_zone = || table.property(LOCAL_ZONE).map(str::to_owned);
-    // The quick reader takes flat records of the common types, such as Salesforce's.
-    if let Ok(file) = DataFile::open(input.clone()) {
-        let matching = match_columns(&file.schema(), table, wanted)?;
-        let zone = file
-            .metadata()
-            .get(WRITER_ZONE)
-            .cloned()
-            .or_else(local_zone);
-        let batches = file.read(&Arc::new(
-            file.schema()
-                .project(&matching.to_read)
-                .map_err(Error::failed)?,
-        ))?;
-        return Ok(Box::new(batches.map(move |batch| {
-            shift_to_zone(matching.rows(&batch?), zone.as_deref())
-        })));
-    }
-    let source = BufReader::with_capacity(1 << 20, input.file.open()?);
-    let reader = ReaderBuilder::new()
-        .with_batch_size(1024)
-        .build(source)
-        .map_err(library_error)?;
-    // The library takes a file that was cut short for one that ends there.
-    if input
-        .file
-        .read_range(input.size.saturating_sub(16)..input.size)?
-        != reader.avro_header().sync()
-    {
-        return Err(Error::bad_data("the file ends in the middle of a block"));
-    }
-    let matching = match_columns(&reader.schema(), table, wanted)?;
-    let zone = reader
-        .avro_header()
-        .get(WRITER_ZONE)
-        .map(|zone| String::from_utf8_lossy(zone).into_owned())
-        .or_else(local_zone);
-    Ok(Box::new(reader.map(move |batch| {
-        let batch = batch
-            .and_then(|batch| batch.project(&matching.to_read))
-            .map_err(library_error)?;
-        shift_to_zone(matching.rows(&batch), zone.as_deref())
-    })))
+    let file = TypedFile::open(input.clone(), FileFormat::Avro)?;
+    Ok(match_columns(&file.schema(), table, wanted)?.stream(file, input, table))
 }
 
 fn match_columns(stored: &Schema, table: &Table, wanted: &[usize]) -> Result<Matching> {
-    let names: Vec<&str> = stored
-        .fields()
-        .iter()
-        .map(|field| field.name().as_str())
-        .collect();
-    let matching = Matching::new(&names, table, wanted, false)?;
+    let matching = Matching::of_schema(stored, table, wanted, false)?;
     let declared = table
         .avro_schema()
         .map(avro_schema::fields)

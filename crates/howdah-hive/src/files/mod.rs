@@ -5,27 +5,20 @@ pub mod orc;
 pub mod parquet;
 pub mod text;
 
-use std::{ops::Range, sync::Arc};
+use std::ops::Range;
 
 use arrow_array::{ArrayRef, RecordBatch};
-use arrow_schema::{DataType, FieldRef, SchemaRef};
+use arrow_schema::{Schema, SchemaRef};
 use bytes::Bytes;
 use howdah_core::{Error, Result, ResultExt};
-use howdah_formats::{
-    RangeRead,
-    hive_text::{TIMESTAMP, timestamp_array, timestamp_nanos},
-    orc::java_zone,
-};
+use howdah_formats::{RangeRead, tabular::TypedFile};
 use howdah_store::{FileWriter, Location};
-use jiff::{Timestamp, tz::TimeZone};
 
 use crate::{
     Storage, Table,
-    cast::NANOS_PER_SECOND,
-    conform::{export, parts, position_in, rebuild},
+    conform::{export, position_in},
 };
 
-const WRITER_ZONE: &str = "writer.time.zone";
 /// The table property with the zone in which to show an Avro or Parquet timestamp whose file names
 /// none, as Hive shows it in its own. Without it, that is UTC.
 pub const LOCAL_ZONE: &str = "howdah.local.time.zone";
@@ -110,6 +103,30 @@ impl Matching {
         })
     }
 
+    fn of_schema(
+        stored: &Schema,
+        table: &Table,
+        wanted: &[usize],
+        by_position: bool,
+    ) -> Result<Self> {
+        let names: Vec<&str> = stored
+            .fields()
+            .iter()
+            .map(|field| field.name().as_str())
+            .collect();
+        Self::new(&names, table, wanted, by_position)
+    }
+
+    /// The rows of those units of an Avro or Parquet file that are the input's.
+    fn stream(self, file: TypedFile, input: Input, table: &Table) -> RowStream {
+        let file = file.with_local_zone(table.property(LOCAL_ZONE));
+        let units = file.units().into_iter().enumerate();
+        let owned = units.filter(move |(_, unit)| input.owns(unit.start, unit.end - unit.start));
+        let columns = self.to_read.clone();
+        let batches = owned.flat_map(move |(unit, _)| file.read(unit, &columns));
+        Box::new(batches.map(move |batch| Ok(self.rows(&batch?))))
+    }
+
     pub fn rows(&self, batch: &RecordBatch) -> Rows {
         Rows {
             count: batch.num_rows(),
@@ -144,24 +161,6 @@ pub fn create(
     }
 }
 
-/// A library's error, unless it only wraps one of ours from the store.
-fn library_error(error: impl std::error::Error + 'static) -> Error {
-    let causes = std::iter::successors(
-        Some(&error as &(dyn std::error::Error + 'static)),
-        |cause| {
-            cause
-                .downcast_ref::<std::io::Error>()
-                .and_then(|io| Some(io.get_ref()? as _))
-                .or(cause.source())
-        },
-    );
-    let ours = causes
-        .filter_map(|cause| cause.downcast_ref::<Error>())
-        .next()
-        .cloned();
-    ours.unwrap_or_else(|| Error::bad_data(error))
-}
-
 fn exported(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = batch
         .columns()
@@ -169,60 +168,4 @@ fn exported(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
         .zip(schema.fields())
         .map(|(array, field)| export(array, field.data_type()).context(field.name()));
     RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?).map_err(Error::bad_data)
-}
-
-fn map_leaves(data_type: &DataType, leaf: &dyn Fn(&DataType) -> DataType) -> DataType {
-    let inside = |field: &FieldRef| {
-        Arc::new(
-            field
-                .as_ref()
-                .clone()
-                .with_data_type(map_leaves(field.data_type(), leaf)),
-        )
-    };
-    match data_type {
-        DataType::List(item) => DataType::List(inside(item)),
-        DataType::Map(entries, sorted) => DataType::Map(inside(entries), *sorted),
-        DataType::Struct(members) => DataType::Struct(members.iter().map(inside).collect()),
-        other => leaf(other),
-    }
-}
-
-/// Hive moves timestamps from its own zone to UTC as it writes Avro and Parquet, and names that
-/// zone in the file. This moves them back.
-fn shift_to_zone(mut rows: Rows, zone: Option<&str>) -> Result<Rows> {
-    fn shift(array: &ArrayRef, zone: &TimeZone) -> Result<ArrayRef> {
-        let to = map_leaves(array.data_type(), &|leaf| {
-            if matches!(leaf, DataType::Timestamp(..)) {
-                TIMESTAMP
-            } else {
-                leaf.clone()
-            }
-        });
-        if to.is_nested() {
-            return rebuild(array, &to, &|index, _| shift(&parts(array)[index], zone));
-        }
-        if to != TIMESTAMP {
-            return Ok(array.clone());
-        }
-        let offset = |nanos: i128| {
-            zone.to_offset(
-                Timestamp::from_nanosecond(nanos.clamp(
-                    Timestamp::MIN.as_nanosecond(),
-                    Timestamp::MAX.as_nanosecond(),
-                ))
-                .unwrap_or_default(),
-            )
-        };
-        Ok(timestamp_array(timestamp_nanos(array)?.iter().map(
-            |nanos| Some(nanos? + i128::from(offset(nanos?).seconds()) * NANOS_PER_SECOND),
-        )))
-    }
-    let zone = zone.map_or(Ok(TimeZone::UTC), java_zone)?;
-    if zone != TimeZone::UTC {
-        for column in rows.columns.iter_mut().flatten() {
-            *column = shift(column, &zone)?;
-        }
-    }
-    Ok(rows)
 }

@@ -1,219 +1,29 @@
 //! Parquet files of a table.
 
-use std::{io::Read, sync::Arc};
+use std::sync::Arc;
 
-use arrow_array::{
-    ArrayRef, RecordBatch,
-    cast::AsArray,
-    types::{TimestampMicrosecondType, TimestampNanosecondType},
-};
-use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
-use bytes::Bytes;
+use arrow_array::RecordBatch;
+use arrow_schema::SchemaRef;
 use howdah_core::{Error, Result, ResultExt};
-use howdah_formats::hive_text::{TIMESTAMP, timestamp_array};
+use howdah_formats::{
+    library_error,
+    tabular::{FileFormat, TypedFile},
+};
 use howdah_store::FileWriter;
 use parquet::{
-    arrow::{
-        ArrowWriter, ProjectionMask,
-        arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder},
-        arrow_writer::ArrowWriterOptions,
-    },
-    basic::{Compression, Type as Physical},
-    errors::ParquetError,
-    file::{
-        properties::WriterProperties,
-        reader::{ChunkReader, Length},
-    },
-    schema::{
-        parser::parse_message_type,
-        types::{ColumnDescPtr, SchemaDescriptor},
-    },
+    arrow::{ArrowWriter, arrow_writer::ArrowWriterOptions},
+    basic::Compression,
+    file::properties::WriterProperties,
+    schema::{parser::parse_message_type, types::SchemaDescriptor},
 };
 
-use super::{
-    Input, LOCAL_ZONE, Matching, RowStream, TableFile, WRITER_ZONE, exported, library_error,
-    map_leaves, shift_to_zone,
-};
-use crate::{
-    HiveType, Table,
-    conform::{parts, rebuild},
-    table::schema_of,
-};
-
-impl Length for Input {
-    fn len(&self) -> u64 {
-        self.size
-    }
-}
-
-impl ChunkReader for Input {
-    type T = Box<dyn Read + Send>;
-
-    /// The library reads a page's header from this, a few bytes at a time.
-    fn get_read(&self, start: u64) -> parquet::errors::Result<Self::T> {
-        let reader = self
-            .file
-            .open_range(start, None)
-            .map_err(|error| ParquetError::External(Box::new(error)))?;
-        Ok(Box::new(std::io::BufReader::new(reader)))
-    }
-
-    fn get_bytes(&self, start: u64, length: usize) -> parquet::errors::Result<Bytes> {
-        let end = start
-            .checked_add(length as u64)
-            .filter(|end| *end <= self.size)
-            .ok_or_else(|| ParquetError::EOF("the file ends before its data does".into()))?;
-        self.file
-            .read_range(start..end)
-            .map(Bytes::from)
-            .map_err(|error| ParquetError::External(Box::new(error)))
-    }
-}
+use super::{Input, Matching, RowStream, TableFile, exported};
+use crate::{HiveType, Table, table::schema_of};
 
 pub fn read(input: Input, table: &Table, wanted: &[usize]) -> Result<RowStream> {
-    let metadata = ArrowReaderMetadata::load(
-        &input,
-        ArrowReaderOptions::new().with_skip_arrow_metadata(true),
-    )
-    .map_err(library_error)?;
-    let names: Vec<&str> = metadata
-        .schema()
-        .fields()
-        .iter()
-        .map(|field| field.name().as_str())
-        .collect();
-    let matching = Matching::new(
-        &names,
-        table,
-        wanted,
-        table.is_set("parquet.column.index.access"),
-    )?;
-    // Hive 3.1 reads no other kind of timestamp.
-    let is_int96 = |column: &ColumnDescPtr| column.physical_type() == Physical::INT96;
-    let is_shifted = metadata.parquet_schema().columns().iter().any(is_int96);
-    let local_zone = table
-        .property(LOCAL_ZONE)
-        .filter(|_| is_shifted)
-        .map(str::to_owned);
-    let groups = metadata
-        .metadata()
-        .row_groups()
-        .iter()
-        .enumerate()
-        .filter(|(_, group)| {
-            let start = group.columns().first().map_or(0, |first| {
-                first
-                    .dictionary_page_offset()
-                    .filter(|offset| *offset > 0)
-                    .unwrap_or(first.data_page_offset())
-            });
-            input.owns(start as u64, group.compressed_size() as u64)
-        });
-    let groups: Vec<usize> = groups.map(|(index, _)| index).collect();
-    let open = |metadata: ArrowReaderMetadata, roots: &[usize]| {
-        let projection = ProjectionMask::roots(metadata.parquet_schema(), roots.iter().copied());
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(input.clone(), metadata);
-        builder
-            .with_row_groups(groups.clone())
-            .with_projection(projection)
-            .with_batch_size(4096)
-            .build()
-            .map_err(library_error)
-    };
-    let batches = open(metadata.clone(), &matching.to_read)?;
-
-    // Hive's INT96 has more range and precision than any one Arrow timestamp, so such columns are
-    // read again in microseconds, which mends the nanoseconds that wrapped around.
-    let stored = metadata.parquet_schema();
-    let mut wide: Vec<usize> = (0..stored.num_columns())
-        .filter(|leaf| stored.column(*leaf).physical_type() == Physical::INT96)
-        .map(|leaf| stored.get_column_root_idx(leaf))
-        .collect();
-    wide.dedup();
-    wide.retain(|root| matching.to_read.contains(root));
-    if wide.is_empty() {
-        return Ok(Box::new(batches.map(move |batch| {
-            Ok(matching.rows(&batch.map_err(library_error)?))
-        })));
-    }
-    let in_micros = metadata
-        .schema()
-        .fields()
-        .iter()
-        .enumerate()
-        .map(|(root, field)| match wide.contains(&root) {
-            true => with_timestamps(field, &DataType::Timestamp(TimeUnit::Microsecond, None)),
-            false => field.as_ref().clone(),
-        });
-    let options =
-        ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(in_micros.collect::<Vec<_>>())));
-    let coarse = open(
-        ArrowReaderMetadata::try_new(metadata.metadata().clone(), options)
-            .map_err(library_error)?,
-        &wide,
-    )?;
-    let pairs = metadata
-        .metadata()
-        .file_metadata()
-        .key_value_metadata()
-        .into_iter()
-        .flatten();
-    let zone = pairs
-        .filter(|pair| pair.key == WRITER_ZONE)
-        .find_map(|pair| pair.value.clone())
-        .or(local_zone);
-    Ok(Box::new(batches.zip(coarse).map(move |(batch, coarse)| {
-        let mut rows = matching.rows(&batch.map_err(library_error)?);
-        let coarse = coarse.map_err(library_error)?;
-        for (column, place) in rows.columns.iter_mut().zip(&matching.places) {
-            if let Some((column, place)) = column.as_mut().zip(*place)
-                && let Ok(index) = wide.binary_search(&matching.to_read[place])
-            {
-                *column = mend(column, coarse.column(index))?;
-            }
-        }
-        shift_to_zone(rows, zone.as_deref())
-    })))
-}
-
-fn with_timestamps(field: &Field, timestamp: &DataType) -> Field {
-    let is_zoneless =
-        |leaf: &DataType| matches!(leaf, DataType::Timestamp(TimeUnit::Nanosecond, None));
-    field
-        .clone()
-        .with_data_type(map_leaves(field.data_type(), &|leaf| {
-            if is_zoneless(leaf) {
-                timestamp.clone()
-            } else {
-                leaf.clone()
-            }
-        }))
-}
-
-fn mend(wrapped: &ArrayRef, micros: &ArrayRef) -> Result<ArrayRef> {
-    if wrapped.data_type().is_nested() {
-        let mended = with_timestamps(
-            &Field::new("", wrapped.data_type().clone(), true),
-            &TIMESTAMP,
-        );
-        return rebuild(wrapped, mended.data_type(), &|index, _| {
-            mend(&parts(wrapped)[index], &parts(micros)[index])
-        });
-    }
-    let Some((wrapped, micros)) = wrapped
-        .as_primitive_opt::<TimestampNanosecondType>()
-        .filter(|nanos| nanos.timezone().is_none())
-        .zip(micros.as_primitive_opt::<TimestampMicrosecondType>())
-    else {
-        return Ok(wrapped.clone());
-    };
-    let whole = |(wrapped, micros): (Option<i64>, Option<i64>)| {
-        Some(
-            i128::from(micros?) * 1000
-                + i128::from(wrapped?.wrapping_sub(micros?.wrapping_mul(1000))),
-        )
-    };
-    Ok(timestamp_array(wrapped.iter().zip(micros).map(whole)))
+    let file = TypedFile::open(input.clone(), FileFormat::Parquet)?;
+    let by_position = table.is_set("parquet.column.index.access");
+    Ok(Matching::of_schema(&file.schema(), table, wanted, by_position)?.stream(file, input, table))
 }
 
 struct Writer {

@@ -6,9 +6,16 @@ use std::{
 };
 
 use howdah_core::{Error, Result};
+use howdah_formats::csv::scan::{self, Marks};
 
-use super::{Layout, Table, row_too_large, scan, table::PADDING};
+use super::{Layout, Table, row_too_large, table::PADDING};
 use crate::http::cut;
+
+const MARKS: Marks = Marks {
+    delimiter: b',',
+    newline: b'\n',
+    allows_return: false,
+};
 
 #[derive(Debug)]
 pub(crate) struct CsvCutter {
@@ -42,8 +49,9 @@ impl CsvCutter {
                 table.bytes[filled] = b'\n';
                 filled += 1;
             }
-            scan::index(table, filled)
+            let found = scan::index(&table.bytes[..filled], MARKS, &mut table.starts)
                 .map_err(|_| Error::retryable("Salesforce sent CSV with a misplaced quote"))?;
+            (table.len, table.cells, table.rows) = (found.len, found.cells, found.rows);
             if ended && table.len < filled {
                 return Err(Error::retryable("the download ends inside a value"));
             }

@@ -6,7 +6,6 @@
 mod columns;
 pub(crate) mod csv;
 pub(crate) mod json;
-mod scan;
 mod table;
 #[cfg(test)]
 mod tests;

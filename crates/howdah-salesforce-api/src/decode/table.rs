@@ -3,9 +3,8 @@
 use std::borrow::Cow;
 
 use howdah_core::{Error, Result};
+use howdah_formats::csv::scan::ESCAPED;
 
-/// Set in an index entry whose cell holds doubled quotes.
-pub(super) const ESCAPED: u32 = 1 << 31;
 /// Spare bytes after the text, so that a short cell can be copied in one fixed-size move.
 pub(super) const PADDING: usize = 32;
 
@@ -15,8 +14,7 @@ pub(crate) struct Table {
     /// The text, then scratch space.
     pub(super) bytes: Vec<u8>,
     pub(super) len: usize,
-    /// Where each cell starts, and last where the next would; then scratch space. A cell ends
-    /// with a separator, and the entry after it carries its [`ESCAPED`] flag.
+    /// As [`howdah_formats::csv::scan::index`] gives them.
     pub(super) starts: Vec<u32>,
     pub(super) cells: usize,
     pub(super) rows: usize,

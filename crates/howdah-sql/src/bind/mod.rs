@@ -6,6 +6,6 @@ mod query;
 mod typed;
 pub mod types;
 
-pub use expr::{Scope, constant};
+pub use expr::{Named, Scope, constant};
 pub use query::{Binder, Relation};
 pub use typed::{Typed, engine_error};

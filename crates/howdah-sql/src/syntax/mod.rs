@@ -13,6 +13,6 @@ mod script;
 mod statement;
 
 pub use ddl::storage_named;
-pub use parser::unsupported;
+pub use parser::{Parser, unsupported};
 pub use script::split_statements;
 pub use statement::parse_statement;

@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod camus;
 pub mod completions;
+pub mod copy;
 pub mod doctor;
 pub mod fs;
 pub mod hbase;

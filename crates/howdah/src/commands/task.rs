@@ -49,5 +49,6 @@ fn worker() -> Worker {
         .with::<howdah_sync::TransferTask>();
     let worker = howdah_salesforce::register_tasks(worker);
     let worker = howdah_sql::register_tasks(worker);
+    let worker = howdah_copy::register_tasks::<howdah_sql::Condition>(worker);
     howdah_hbase::register_tasks(worker)
 }

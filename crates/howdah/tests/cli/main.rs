@@ -1,6 +1,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod camus;
+mod copy;
 mod doctor;
 mod hbase;
 mod runs;
