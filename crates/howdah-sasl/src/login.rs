@@ -139,10 +139,6 @@ impl Login {
         let _alone = self.0.acquiring.lock();
         let credential = Credential::acquire(self.principal(), keytab, self.cache())?;
         let (principal, remaining) = credential.inquire()?;
-        if remaining.is_zero() {
-            let cause = format!("the ticket of {principal} has expired");
-            return Err(Error::failed(cause));
-        }
         let ticket = Ticket {
             principal,
             remaining,

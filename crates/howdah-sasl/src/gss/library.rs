@@ -143,14 +143,17 @@ impl Library {
     pub fn check(&self, call: impl FnOnce(*mut u32) -> u32) -> Result<u32> {
         const MAJOR: c_int = 1;
         const MINOR: c_int = 2;
+        const CREDENTIALS_EXPIRED: u32 = 11;
         let mut minor = 0;
         let major = call(&mut minor);
         if major >> 16 == 0 {
             return Ok(major);
         }
         // The minor status is the specific one, where there is any.
-        let (status, kind) = match minor {
-            0 => (major, MAJOR),
+        let (status, kind) = match ((major >> 16) & 0xFF, minor) {
+            // Its minor status reads "Success".
+            (CREDENTIALS_EXPIRED, _) => return Err(Error::failed("the ticket has expired")),
+            (_, 0) => (major, MAJOR),
             _ => (minor, MINOR),
         };
         let mut text = Buffer::EMPTY;

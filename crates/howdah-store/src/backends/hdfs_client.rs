@@ -14,6 +14,7 @@ use super::{blocking::runtime, hdfs_identity::Identity};
 use crate::HadoopConf;
 
 const DEFAULT_PORT: u16 = 8020;
+pub(super) const NO_DATANODE: &str = "no DataNode would";
 const PROTECTION: &str = "hadoop.rpc.protection";
 /// Each attempt itself waits out a failover.
 const RETRY: Retry = Retry {
@@ -159,7 +160,10 @@ fn describe(error: HdfsError) -> Error {
         }
         // The library appends all that it knows of each DataNode.
         HdfsError::DataTransferError(text) if text.starts_with("All DataNodes failed") => {
-            Error::retryable("no DataNode would serve a block").remedy(
+            describe(HdfsError::DataTransferError(format!("{NO_DATANODE} serve a block")))
+        }
+        HdfsError::DataTransferError(text) if text.starts_with(NO_DATANODE) => {
+            Error::retryable(text).remedy(
                 "Check that they are up and reachable, and that dfs.data.transfer.protection is the cluster's",
             )
         }

@@ -19,7 +19,7 @@ use hdfs_native::{HdfsError, WriteOptions};
 use howdah_core::Result;
 use tokio::time::{sleep, timeout};
 
-use super::hdfs_client::{HdfsClient, was_interrupted};
+use super::hdfs_client::{HdfsClient, NO_DATANODE, was_interrupted};
 use crate::FileWriter;
 
 /// HDFS's default `dfs.namenode.fs-limits.min-block-size`. Less than this is held until the end.
@@ -34,6 +34,8 @@ const HEARTBEAT: Duration = Duration::from_secs(3);
 const SLOWEST_SYNC: u64 = 4 << 20;
 /// Beyond the minute that the library waits for a DataNode before it rebuilds the pipeline.
 const MOST_PATIENCE: Duration = Duration::from_secs(150);
+/// By then the NameNode has noticed any dead DataNode.
+const LONGEST_MENDING: Duration = Duration::from_secs(11 * 60);
 
 pub(super) struct HdfsWriter {
     client: Arc<HdfsClient>,
@@ -189,8 +191,12 @@ impl OpenFile {
         let mut replication = None;
         for attempt in 1..ATTEMPTS {
             // DataNodes that have never answered are more likely out of reach than lost.
-            let hopeless = self.synced == 0 && started.elapsed() > MOST_PATIENCE;
-            if hopeless || !is_mendable(&error) {
+            let limit = if self.synced == 0 {
+                MOST_PATIENCE
+            } else {
+                LONGEST_MENDING
+            };
+            if started.elapsed() > limit || !is_mendable(&error) {
                 break;
             }
             let resent = async {
@@ -221,7 +227,10 @@ impl OpenFile {
                 Err(next) => error = next,
             }
         }
-        Err(error)
+        Err(match is_mendable(&error) {
+            true => HdfsError::DataTransferError(format!("{NO_DATANODE} take a block: {error}")),
+            false => error,
+        })
     }
 
     async fn replication(&self) -> hdfs_native::Result<u32> {
