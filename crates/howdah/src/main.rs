@@ -1,5 +1,6 @@
 //! The `howdah` binary: flags in, a library call, a report out.
 
+mod bigquery;
 mod catalog;
 mod commands;
 mod engine;

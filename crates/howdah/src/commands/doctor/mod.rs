@@ -12,8 +12,9 @@ use howdah_core::parallel_map;
 use howdah_job::Context;
 
 use super::salesforce::Login;
-use crate::{catalog::CatalogFlags, flags::JobFlags, report::run_job};
+use crate::{bigquery::BigQueryFlags, catalog::CatalogFlags, flags::JobFlags, report::run_job};
 
+const DRY_RUN: &str = "this is a dry run";
 /// Most of a check is waiting.
 const PLACES_AT_ONCE: usize = 8;
 
@@ -32,6 +33,9 @@ pub struct Args {
 
     #[command(flatten)]
     catalog: CatalogFlags,
+
+    #[command(flatten)]
+    bigquery: BigQueryFlags,
 
     #[command(flatten)]
     salesforce: Login,
@@ -62,6 +66,7 @@ fn examine(context: &Context, args: &Args, place: &str) -> Section {
         "hbase" => services::hbase(&mut section, context, name),
         "hive" => services::hive(&mut section, context, &args.catalog, name),
         "salesforce" => services::salesforce(&mut section, &args.salesforce, name),
+        "bigquery" => services::bigquery(&mut section, context, &args.bigquery, name),
         _ => store::examine(&mut section, context, place, "log in"),
     };
     section

@@ -1,12 +1,13 @@
 //! Trying the places that are tables rather than files.
 
+use howdah_bigquery::{StreamKind, TableId};
 use howdah_hbase::{Cluster, Properties, TableName, not_configured};
 use howdah_hive::{DEFAULT_DATABASE, Storage};
 use howdah_job::Context;
 use howdah_salesforce_api::{Filter, Scope};
 
-use super::{findings::Section, store};
-use crate::{catalog::CatalogFlags, commands::salesforce::Login};
+use super::{DRY_RUN, findings::Section, store};
+use crate::{bigquery::BigQueryFlags, catalog::CatalogFlags, commands::salesforce::Login};
 
 const ADDRESSES: &str = "Check that it is up, and that the configuration is this cluster's";
 
@@ -34,7 +35,7 @@ pub fn hbase(section: &mut Section, context: &Context, table: &str) -> Option<()
         Ok(((), detail.to_owned()))
     });
     if context.dry_run {
-        section.skip("write", "this is a dry run");
+        section.skip("write", DRY_RUN);
         return Some(());
     }
     section.check("write", ADDRESSES, || {
@@ -100,5 +101,37 @@ pub fn salesforce(section: &mut Section, login: &Login, object: &str) -> Option<
     section.check("read", access, || {
         let count = client.count(&client.describe(object)?, &Filter::default(), Scope::Live)?;
         Ok(((), format!("{count} records")))
+    })
+}
+
+pub fn bigquery(
+    section: &mut Section,
+    context: &Context,
+    flags: &BigQueryFlags,
+    table: &str,
+) -> Option<()> {
+    let remedy = "Check GOOGLE_APPLICATION_CREDENTIALS, and that its account has BigQuery Data Editor on the dataset";
+    let (client, id, exists) = section.check("log in", remedy, || {
+        let id: TableId = table.parse()?;
+        let client = howdah_bigquery::Client::new(&flags.options())?;
+        let exists = client.table(&id)?.is_some();
+        let detail = match exists {
+            true => "read the table's schema",
+            false => "the table or its dataset does not exist",
+        };
+        Ok(((client, id, exists), detail.to_owned()))
+    })?;
+    if context.dry_run || !exists {
+        let reason = if exists { DRY_RUN } else { "there is no table" };
+        section.skip("write", reason);
+        return Some(());
+    }
+    section.check("write", remedy, || {
+        let stream = client.create_stream(&id, StreamKind::Pending)?;
+        client.finalize(stream.name())?;
+        Ok((
+            (),
+            "opened and closed a write stream with no rows".to_owned(),
+        ))
     })
 }

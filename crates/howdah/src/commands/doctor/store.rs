@@ -6,7 +6,7 @@ use howdah_core::{Error, Result, human_bytes};
 use howdah_job::{Context, attempt_file};
 use howdah_store::{Entry, Location};
 
-use super::findings::Section;
+use super::{DRY_RUN, findings::Section};
 
 const SAMPLE_BYTES: u64 = 64 << 10;
 /// How many folders are listed in search of a file to read.
@@ -66,7 +66,7 @@ pub fn examine(
     }
 
     if context.dry_run {
-        section.skip("write", "this is a dry run");
+        section.skip("write", DRY_RUN);
         return Some(());
     }
     let remedy = "Let this user write there, or add --dry-run for a place that is only read";
