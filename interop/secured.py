@@ -8,7 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+from interop.cache import Argv
 from interop.hdfs import Hdfs, write_site_file
+from interop.kdc import HOST, Kdc
+from interop.metastore import Metastore
+from interop.server import scratch_folder
 from interop.workspace import RUN_SECONDS, Program
 
 
@@ -28,6 +32,29 @@ def folder_of(user: str, hdfs: Hdfs) -> str:
     return folder
 
 
+@contextmanager
+def secured_metastore(version: str, kdc: Kdc, hadoop: Mapping[str, str]) -> Iterator[Metastore]:
+    """`hadoop` is the server's core-site.xml, and may name its warehouse."""
+    principal, keytab = kdc.service("hive")
+    settings = {
+        "hive.metastore.sasl.enabled": "true",
+        "hive.metastore.kerberos.principal": principal,
+        "hive.metastore.kerberos.keytab.file": keytab,
+        **{key: value for key, value in hadoop.items() if key.startswith("hive.")},
+    }
+    with scratch_folder("hadoop") as folder:
+        write_site_file(folder / "core-site.xml", hadoop)
+        options = [
+            kdc.java_option,
+            # This puts it before the empty one.
+            f"-Xbootclasspath/a:{folder}",
+            # The server would put this machine's name for `_HOST`.
+            f"-Dhive.metastore.kerberos.principal={principal.replace('_HOST', HOST)}",
+        ]
+        with Metastore.start(version, settings, options) as server:
+            yield server
+
+
 class Upload:
     """`howdah fs put` of a pipe, which cannot be read twice and so cannot simply start again."""
 
@@ -38,9 +65,11 @@ class Upload:
 
     @classmethod
     @contextmanager
-    def start(cls, howdah: Program, uri: str, env: Mapping[str, str]) -> Iterator["Upload"]:
+    def start(
+        cls, howdah: Program, uri: str, env: Mapping[str, str], launcher: Argv = ()
+    ) -> Iterator["Upload"]:
         with subprocess.Popen(
-            [howdah.path, "fs", "put", "-", uri],
+            [*launcher, howdah.path, "fs", "put", "-", uri],
             env=howdah.environment(env),
             stdin=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -7,11 +7,13 @@ import time
 
 import pytest
 
+from interop import workspace
 from interop.datasets import TEXT, assert_same, read_dataset, true_rows
 from interop.hdfs import Hdfs
 from interop.relay import Relay
 from interop.salesforce import StandIn
 from interop.secured import Upload, conf_with, folder_of
+from interop.workspace import Program
 
 MEGABYTE = 1 << 20
 
@@ -50,6 +52,16 @@ def test_a_write_outlasts_a_failover_and_a_crash_of_the_namenode(howdah, cluster
             upload.write(chance.randbytes(6 * MEGABYTE))
             cluster.fail_over(crash)
         upload.write(chance.randbytes(5 * MEGABYTE + 1))
+        assert upload.finish() == (0, "")
+    assert cluster.read(path) == upload.content
+
+
+def test_a_delegation_token_outlasts_a_failover(howdah, cluster, env):
+    path = f"{folder_of('ann', cluster)}/file"
+    delegate = Program(workspace.build_example("delegate"), howdah.home)
+    with Upload.start(howdah, path, env, [delegate.path, cluster.uri, "--"]) as upload:
+        upload.write(bytes(2 * MEGABYTE))
+        cluster.fail_over()
         assert upload.finish() == (0, "")
     assert cluster.read(path) == upload.content
 

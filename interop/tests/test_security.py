@@ -15,11 +15,10 @@ from interop import workspace
 from interop.datasets import TEXT, assert_same, read_dataset, true_rows
 from interop.flume import howdah_agent
 from interop.hdfs import Hdfs, write_site_file
-from interop.kdc import HOST, Kdc
-from interop.metastore import Metastore
+from interop.kdc import Kdc
 from interop.relay import Relay
 from interop.salesforce import StandIn
-from interop.secured import Upload, conf_with, folder_of
+from interop.secured import Upload, conf_with, folder_of, secured_metastore
 from interop.server import LOOPBACK
 from interop.workspace import Program
 
@@ -42,24 +41,12 @@ def other_hdfs(other_kdc):
 
 
 @pytest.fixture(scope="module")
-def metastore(secure_hdfs, kdc, tmp_path_factory):
-    principal, keytab = kdc.service("hive")
-    hadoop = tmp_path_factory.mktemp("hadoop")
-    core = {**secure_hdfs.settings, "fs.defaultFS": secure_hdfs.uri}
-    write_site_file(hadoop / "core-site.xml", core)
+def metastore(secure_hdfs, kdc):
     secure_hdfs.shell("-mkdir", "/warehouse")
     secure_hdfs.shell("-chmod", "777", "/warehouse")
-    settings = {
-        "hive.metastore.sasl.enabled": "true",
-        "hive.metastore.kerberos.principal": principal,
-        "hive.metastore.kerberos.keytab.file": keytab,
-        "hive.metastore.warehouse.dir": f"{secure_hdfs.uri}/warehouse",
-    }
-    # The boot classpath puts this core-site.xml before the empty one. The server would put this
-    # machine's name for `_HOST`.
-    options = [kdc.java_option, f"-Xbootclasspath/a:{hadoop}"]
-    options += [f"-Dhive.metastore.kerberos.principal={principal.replace('_HOST', HOST)}"]
-    with Metastore.start("4.0", settings, options) as server:
+    hadoop = {**secure_hdfs.settings, "fs.defaultFS": secure_hdfs.uri}
+    hadoop |= {"hive.metastore.warehouse.dir": f"{secure_hdfs.uri}/warehouse"}
+    with secured_metastore("4.0", kdc, hadoop) as server:
         yield server
 
 
@@ -188,6 +175,22 @@ def test_only_privacy_hides_the_calls(
         howdah("doctor", "--dry-run", "--metastore", to_hive.address, *places, env=env)
     calls = {b"getFileInfo": namenode, b"GetActiveMaster": to_hbase, b"databases": to_hive}
     assert [call in relay.sent for call, relay in calls.items()] == [level != "privacy"] * 3
+
+
+@pytest.mark.parametrize("version", ["2.3", "3.1"])
+def test_older_metastores_take_the_same_login(howdah, kdc, version):
+    hadoop = {"hadoop.security.authentication": "kerberos", "hadoop.rpc.protection": "privacy"}
+    with secured_metastore(version, kdc, hadoop) as server:
+        env = {**server.env, **kdc.by_keytab("ann")}
+        assert howdah("sql", "-S", "-e", "SHOW DATABASES", env=env).stdout == "default\n"
+
+
+def test_blocks_are_encrypted_with_the_namenodes_key_where_it_says_so(howdah, kdc):
+    with Hdfs.start(1, {"dfs.encrypt.data.transfer": "true"}, kdc=kdc) as hdfs:
+        path, env = f"{folder_of('ann', hdfs)}/file", {**hdfs.env, **kdc.by_keytab("ann")}
+        text = "".join(map(str, range(100_000)))
+        howdah("fs", "put", "-", path, stdin=text, env=env)
+        assert hdfs.read(path).decode() == howdah("fs", "cat", path, env=env).stdout == text
 
 
 def test_a_user_who_may_only_read_can_select_but_not_load(
@@ -407,3 +410,17 @@ def test_a_metastore_and_its_client_must_agree_on_sasl(
 
     assert "sasl.enabled is true on the server too" in refusal(metastores("4.0"), "true")
     assert "whether it needs Kerberos" in refusal(metastore, "false")
+
+
+def test_datanodes_that_want_sasl_are_told_from_ones_that_are_down(
+    howdah, secure_hdfs, ann, tmp_path
+):
+    folder = folder_of("ann", secure_hdfs)
+    secure_hdfs.write(f"{folder}/file", b"content")
+    conf = tmp_path / "conf"
+    conf.mkdir()
+    lacking = {k: v for k, v in secure_hdfs.settings.items() if k != "dfs.data.transfer.protection"}
+    write_site_file(conf / "hdfs-site.xml", lacking)
+    env = {**ann, "HADOOP_CONF_DIR": str(conf)}
+    shown = howdah("doctor", f"{secure_hdfs.uri}{folder}", env=env, code=4).stdout
+    assert shown.count("dfs.data.transfer.protection is the cluster's") == 2, shown
