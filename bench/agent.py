@@ -211,7 +211,7 @@ def report_backlog(bench: Bench) -> None:
             raise RuntimeError("the stand-in does not have each event once")
     print(
         f"\nA backlog of {sent * BODY_BYTES / 1e9:.1f} GB: {filling / 1e6:.0f} MB of memory to "
-        f"fill it; after a kill, {draining / 1e6:.0f} MB and {seconds:.1f} s to restart and drain it"
+        f"fill it; after a kill, {draining / 1e6:.0f} MB and {seconds:.1f} s to drain it"
     )
 
 

@@ -4,12 +4,16 @@ import datetime
 import json
 import os
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
+import grpc
 import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.serialization import pkcs12
 from cryptography.x509 import load_pem_x509_certificate
+from google.cloud.bigquery_storage_v1 import types
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
 
 from interop import avro_rpc, bigquery, cache, crash, flume, tls
 from interop.bigquery import DATASET, PROJECT, StandIn
@@ -192,3 +196,50 @@ def test_kills_and_lost_replies_lose_and_repeat_nothing(howdah, howdah_sim, tmp_
     assert (outcome.lost, outcome.doubled, outcome.misrouted) == (0, 0, 0)
     assert outcome.acknowledged == 100_000
     assert outcome.settlements > 50
+
+
+def test_googles_protobuf_reads_our_records(howdah, stand_in, tmp_path):
+    """The emulator drops the members of records, so this takes its place for gRPC."""
+    requests = []
+
+    def create(request, _):
+        return types.WriteStream(name=f"{request.parent}/streams/s")
+
+    def append(incoming, _):
+        for request in incoming:
+            requests.append(request.proto_rows)
+            yield types.AppendRowsResponse(append_result={"offset": request.offset})
+
+    methods = {
+        "CreateWriteStream": grpc.unary_unary_rpc_method_handler(
+            create, types.CreateWriteStreamRequest.deserialize, types.WriteStream.serialize
+        ),
+        "AppendRows": grpc.stream_stream_rpc_method_handler(
+            append, types.AppendRowsRequest.deserialize, types.AppendRowsResponse.serialize
+        ),
+    }
+    service = "google.cloud.bigquery.storage.v1.BigQueryWrite"
+    handlers = [grpc.method_handlers_generic_handler(service, methods)]
+    server = grpc.server(ThreadPoolExecutor(2), handlers)
+    endpoint = f"http://{LOOPBACK}:{server.add_insecure_port(f'{LOOPBACK}:0')}"
+    inner = {"name": "inner", "type": "RECORD", "fields": [{"name": "text", "type": "STRING"}]}
+    members = [inner, {"name": "days", "type": "DATE", "mode": "REPEATED"}]
+    columns = [{"name": "r", "type": "RECORD", "mode": "REPEATED", "fields": members}]
+    columns.append({"name": "größe", "type": "FLOAT"})
+    stand_in("create", table=bigquery.table_id("t"), columns=columns)
+    text = {"inner": {"text": "x" * 200}}
+    body = {"r": [text | {"days": ["1969-12-31", "1970-01-03"]}, {}], "größe": 0.5}
+    sink = stand_in.sink("t", rowFactory="json", grpcEndpoint=endpoint)
+    server.start()
+    try:
+        with howdah_agent(howdah.path, pipeline(sink, tmp_path), tmp_path) as agent:
+            deliver(agent, avro_rpc.event({}, json.dumps(body).encode()))
+    finally:
+        server.stop(0)
+    [sent] = requests
+    pool, descriptor = descriptor_pool.DescriptorPool(), sent.writer_schema.proto_descriptor
+    pool.Add(descriptor_pb2.FileDescriptorProto(name="row.proto", message_type=[descriptor]))
+    message = message_factory.GetMessageClass(pool.FindMessageTypeByName(descriptor.name))
+    row = json_format.MessageToDict(message.FromString(sent.rows.serialized_rows[0]))
+    assert row == {"r": [text | {"days": [-1, 2]}, {}], "howdahColumn2": 0.5}
+    assert descriptor.field[1].options.SerializeToString().endswith("größe".encode())

@@ -51,8 +51,15 @@ pub(crate) struct Shared {
     /// Built when it is first needed, since loading certificates is slow.
     pub grpc_endpoint: OnceLock<Result<tonic::transport::Endpoint>>,
     credentials: Credentials,
+    login: Mutex<Login>,
+}
+
+#[derive(Default)]
+struct Login {
     /// With the time at which to renew it.
-    token: Mutex<Option<(Secret, Instant)>>,
+    token: Option<(Secret, Instant)>,
+    /// The latest, and when it came.
+    failure: Option<(Error, Instant)>,
 }
 
 impl Client {
@@ -82,15 +89,22 @@ impl Client {
             },
             grpc_endpoint: OnceLock::new(),
             credentials,
-            token: Mutex::default(),
+            login: Mutex::default(),
         })))
     }
 
     /// The value of the `Authorization` header, if there is one to send.
     pub(crate) fn authorization(&self) -> Result<Option<HeaderValue>> {
-        let mut token = self.0.token.lock();
+        let asked = Instant::now();
+        let Login { token, failure } = &mut *self.0.login.lock();
+        // Those who waited behind a login that failed would otherwise each time out in turn.
+        if let Some((error, _)) = failure.as_ref().filter(|(_, at)| *at > asked) {
+            return Err(error.clone());
+        }
         if token.as_ref().is_none_or(|(_, due)| *due <= Instant::now()) {
-            let fresh = self.0.credentials.token(&self.0.http)?;
+            let fresh = self.0.credentials.token(&self.0.http);
+            let fresh =
+                fresh.inspect_err(|error| *failure = Some((error.clone(), Instant::now())))?;
             *token = fresh.map(|(token, lifetime)| (token, Instant::now() + lifetime / 2));
         }
         let header = |(token, _): &(Secret, _)| {
@@ -105,7 +119,7 @@ impl Client {
     /// Passes a failure on, having forgotten the token if that was at fault.
     pub(crate) fn heed(&self, mut failure: Failure) -> Failure {
         if failure.cause == Cause::Unauthenticated {
-            *self.0.token.lock() = None;
+            self.0.login.lock().token = None;
             if self.0.credentials.is_anonymous() {
                 failure.error = failure
                     .error

@@ -84,7 +84,7 @@ impl Destination {
     /// Ends the stream that is in doubt, acknowledges the events that it turns out to hold, and
     /// gives back the others. Returns whether it could. An error is the channel's.
     pub fn settle(&mut self, config: &Config, context: &Context, reader: &Reader) -> Result<bool> {
-        let Some(intent) = &self.doubt else {
+        let Some(intent) = self.doubt.as_ref().filter(|_| !context.stop.is_set()) else {
             return Ok(false);
         };
         let events = intent.events();
@@ -130,7 +130,7 @@ impl Destination {
     /// Decides the fate of as many of the items as it can now. The others stay open.
     pub fn deliver(&mut self, work: &Work<'_>, items: &mut [Item<'_>]) {
         let config = work.config;
-        if !self.wants_events(config) {
+        if !self.wants_events(config) || work.context.stop.is_set() {
             return;
         }
         self.used = Instant::now();
