@@ -6,7 +6,8 @@
 use std::{
     fmt,
     io::{self, Read, Write},
-    sync::Arc,
+    sync::{Arc, mpsc},
+    thread,
 };
 
 use howdah_core::{Error, Meter, Result};
@@ -24,7 +25,7 @@ const READ_AHEAD: u64 = 8 << 20;
 const OVERHEAD: u64 = 256 << 10;
 
 /// A large copy is synced this often, so that the disks work while the network does. What is
-/// readable by then is read back at once, not all at the end.
+/// readable by then is read back meanwhile, not all at the end.
 const SYNC_STEP: u64 = 32 << 20;
 
 /// The XXH3-128 of a file's content. It detects accidents, not forgeries.
@@ -121,13 +122,24 @@ pub fn write_verified(
     let (mut writing, mut reading) = (Pump::new(options), Pump::new(&unmetered));
     let mut read_on = || reading.run(&mut *to.open_range(reading.bytes, None)?, &mut io::sink());
     let mut writer = to.create()?;
-    while writing.run(&mut source.take(SYNC_STEP), &mut writer)? == SYNC_STEP {
-        if writer.sync()? {
+    let mut write_step = |writer: &mut dyn Write| {
+        Ok::<_, Error>(writing.run(&mut source.take(SYNC_STEP), writer)? == SYNC_STEP)
+    };
+    let mut goes_on = write_step(&mut writer)?;
+    thread::scope(|scope| {
+        let (tell_of_sync, syncs) = mpsc::sync_channel(1);
+        if goes_on {
             // A store need not let an open file be read. What is left is read below.
-            let _ = read_on();
+            scope.spawn(|| syncs.into_iter().for_each(|()| drop(read_on())));
         }
-    }
-    writer.finish()?;
+        while goes_on {
+            if writer.sync()? {
+                let _ = tell_of_sync.try_send(());
+            }
+            goes_on = write_step(&mut writer)?;
+        }
+        writer.finish()
+    })?;
     read_on()?;
     let written = writing.passed();
     if reading.passed() != written {
@@ -154,7 +166,12 @@ pub(crate) fn attempt_copy(
 /// The most memory that copying `size` bytes to that store takes.
 pub fn copy_memory(size: u64, to: &Location) -> u64 {
     let holders = [BUFFER, READ_AHEAD, to.capabilities().writer_memory];
-    OVERHEAD + holders.iter().map(|most| size.min(*most)).sum::<u64>()
+    let reading_back = if size >= SYNC_STEP {
+        BUFFER + READ_AHEAD
+    } else {
+        0
+    };
+    OVERHEAD + reading_back + holders.iter().map(|most| size.min(*most)).sum::<u64>()
 }
 
 /// Copies one file into a staging folder, under a name that is unique to the attempt.
