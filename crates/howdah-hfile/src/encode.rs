@@ -78,25 +78,6 @@ pub fn shared_length(a: &[u8], b: &[u8]) -> usize {
     shared + rest.take_while(|(a, b)| a == b).count()
 }
 
-/// For a few bytes, two overlapping moves of a fixed size cost less than a call to `memcpy`.
-#[inline(always)]
-fn append_short(out: &mut Vec<u8>, bytes: &[u8]) {
-    #[inline(always)]
-    fn both_ends<const N: usize>(out: &mut Vec<u8>, bytes: &[u8]) {
-        let last = bytes.len() - N;
-        let start = out.len();
-        out.extend_from_slice(&bytes[..N]);
-        out.truncate(start + last);
-        out.extend_from_slice(&bytes[last..][..N]);
-    }
-    match bytes.len() {
-        4..=8 => both_ends::<4>(out, bytes),
-        9..=16 => both_ends::<8>(out, bytes),
-        17..=32 => both_ends::<16>(out, bytes),
-        _ => out.extend_from_slice(bytes),
-    }
-}
-
 /// What FAST_DIFF remembers of the previous cell.
 struct Previous {
     key_length: usize,
@@ -167,12 +148,11 @@ impl DataBlock {
 
     #[inline(always)]
     fn push_whole(&mut self, prefix: &RowPrefix, entry: &Entry<'_>) {
-        let out = &mut self.bytes;
-        append_short(out, &prefix.bytes);
-        append_short(out, entry.qualifier);
-        out.extend_from_slice(&entry.timestamp.to_be_bytes());
-        out.push(entry.kind.0);
-        append_short(out, entry.value);
+        self.bytes.extend_from_slice(&prefix.bytes);
+        self.bytes.extend_from_slice(entry.qualifier);
+        self.bytes.extend_from_slice(&entry.timestamp.to_be_bytes());
+        self.bytes.push(entry.kind.0);
+        self.bytes.extend_from_slice(entry.value);
     }
 
     fn push_tags(&mut self, tags: &[u8]) {
