@@ -95,7 +95,8 @@ impl<W: Write> BlockWriter<W> {
         }
         let start = self.pending.len();
         self.pending.resize(start + HEADER_SIZE, 0);
-        self.compressor.append(plain, &mut self.pending)?;
+        self.compressor
+            .append(plain, kind == BlockKind::Data, &mut self.pending)?;
         let end = self.pending.len();
         let size = end - start + (end - start).div_ceil(BYTES_PER_CHECKSUM) * 4;
         let previous = std::mem::replace(&mut self.previous[kind as usize], self.offset as i64);

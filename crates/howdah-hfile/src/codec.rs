@@ -6,7 +6,7 @@
 use howdah_core::{Error, Result};
 
 use crate::{
-    Compression, Settings,
+    Compression, Settings, cell_snappy,
     wire::{Input, be32, overrun},
 };
 
@@ -27,7 +27,7 @@ pub(crate) struct Compressor {
 enum Engine {
     None,
     Gz(libdeflater::Compressor),
-    Snappy(Box<snap::raw::Encoder>),
+    Snappy(Box<Snappy>),
     Lz4,
     Zstd(zstd::bulk::Compressor<'static>),
 }
@@ -40,7 +40,7 @@ impl Compressor {
                 let level = libdeflater::CompressionLvl::new(GZ_LEVEL).unwrap_or_default();
                 (Engine::Gz(libdeflater::Compressor::new(level)), false)
             }
-            Compression::Snappy => (Engine::Snappy(Box::new(snap::raw::Encoder::new())), true),
+            Compression::Snappy => (Engine::Snappy(Box::new(Snappy::new())), true),
             Compression::Lz4 => (Engine::Lz4, true),
             Compression::Zstd => (
                 Engine::Zstd(zstd::bulk::Compressor::new(ZSTD_LEVEL)?),
@@ -54,21 +54,26 @@ impl Compressor {
         })
     }
 
-    pub fn append(&mut self, plain: &[u8], out: &mut Vec<u8>) -> Result<()> {
+    pub fn append(
+        &mut self,
+        plain: &[u8],
+        holds_plain_cells: bool,
+        out: &mut Vec<u8>,
+    ) -> Result<()> {
         if !self.framed {
-            out.extend_from_slice(self.compress(plain)?);
+            out.extend_from_slice(self.compress(plain, holds_plain_cells)?);
             return Ok(());
         }
         out.extend_from_slice(&be32(plain.len()));
         for piece in plain.chunks(PIECE) {
-            let compressed = self.compress(piece)?;
+            let compressed = self.compress(piece, holds_plain_cells && plain.len() <= PIECE)?;
             out.extend_from_slice(&be32(compressed.len()));
             out.extend_from_slice(compressed);
         }
         Ok(())
     }
 
-    fn compress<'a>(&'a mut self, plain: &'a [u8]) -> Result<&'a [u8]> {
+    fn compress<'a>(&'a mut self, plain: &'a [u8], holds_plain_cells: bool) -> Result<&'a [u8]> {
         // Enough for the worst case of each codec.
         let room = plain.len() + plain.len() / 5 + 1024;
         if self.scratch.len() < room && !matches!(self.engine, Engine::None) {
@@ -78,11 +83,49 @@ impl Compressor {
         let length = match &mut self.engine {
             Engine::None => return Ok(plain),
             Engine::Gz(gzip) => gzip.gzip_compress(plain, out).map_err(Error::failed)?,
-            Engine::Snappy(snappy) => snappy.compress(plain, out).map_err(Error::failed)?,
+            Engine::Snappy(snappy) => snappy.compress(plain, holds_plain_cells, out)?,
             Engine::Lz4 => lz4_flex::block::compress_into(plain, out).map_err(Error::failed)?,
             Engine::Zstd(zstd) => zstd.compress_to_buffer(plain, out)?,
         };
         Ok(&out[..length])
+    }
+}
+
+/// Uses [`cell_snappy`] for as long as that does about as well as the general compressor, which it
+/// does not on long text.
+struct Snappy {
+    general: snap::raw::Encoder,
+    blocks: u64,
+    cells_suit: bool,
+}
+
+impl Snappy {
+    const BLOCKS_PER_TRIAL: u64 = 32;
+    const MOST_PERCENT: usize = 105;
+
+    fn new() -> Self {
+        Self {
+            general: snap::raw::Encoder::new(),
+            blocks: 0,
+            cells_suit: false,
+        }
+    }
+
+    fn compress(&mut self, plain: &[u8], holds_plain_cells: bool, out: &mut [u8]) -> Result<usize> {
+        let mut general = |out: &mut [u8]| self.general.compress(plain, out).map_err(Error::failed);
+        if !holds_plain_cells {
+            return general(out);
+        }
+        let is_trial = self.blocks.is_multiple_of(Self::BLOCKS_PER_TRIAL);
+        self.blocks += 1;
+        if is_trial {
+            self.cells_suit =
+                cell_snappy::compress(plain, out) * 100 <= general(out)? * Self::MOST_PERCENT;
+        }
+        match self.cells_suit {
+            true => Ok(cell_snappy::compress(plain, out)),
+            false => general(out),
+        }
     }
 }
 

@@ -13,6 +13,7 @@
 mod block;
 mod bloom;
 mod cell;
+mod cell_snappy;
 mod codec;
 mod decode;
 mod encode;
