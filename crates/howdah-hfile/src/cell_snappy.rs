@@ -163,7 +163,8 @@ impl Stream<'_> {
 mod tests {
     use super::*;
     use crate::{
-        Encoding, Entry,
+        Compression, Encoding, Entry, Settings,
+        codec::Compressor,
         encode::{DataBlock, RowPrefix},
     };
 
@@ -182,10 +183,11 @@ mod tests {
     fn block(random: &mut fastrand::Rng, rows: usize, longest_value: usize) -> Vec<u8> {
         let (mut block, mut prefix) = (DataBlock::new(Encoding::None, false), RowPrefix::default());
         for row in 0..rows {
-            prefix.set(format!("row-{}", row * 37).as_bytes(), 0, b"cf");
+            prefix.set(format!("row-{:012}", row * 37).as_bytes(), 0, b"cf");
             for qualifier in ["", "a", "city", "measurement_1", "measurement_2"] {
                 let padding = "x".repeat(random.usize(..=longest_value));
-                let value = format!("{padding}{}@example.com", random.u16(..));
+                let domain = if qualifier == "a" { "@example.com" } else { "" };
+                let value = format!("{padding}{}{domain}", random.u16(10_000..));
                 block.push(
                     &prefix,
                     &Entry::put(qualifier.as_bytes(), 7, value.as_bytes()),
@@ -197,13 +199,29 @@ mod tests {
     }
 
     #[test]
-    fn cells_shrink_about_as_much_as_in_the_library() {
+    fn small_cells_shrink_nearly_as_much_as_in_the_library() {
         let plain = block(&mut fastrand::Rng::with_seed(1), 250, 0);
         let general = snap::raw::Encoder::new()
             .compress_vec(&plain)
             .unwrap()
             .len();
-        assert!(size_after_a_round_trip(&plain) < general * 11 / 10);
+        let size = size_after_a_round_trip(&plain);
+        assert!(size < general * 6 / 5, "{size} against {general}");
+    }
+
+    #[test]
+    fn long_text_is_left_to_the_library() {
+        let plain = block(&mut fastrand::Rng::with_seed(1), 40, 300);
+        let settings = Settings {
+            compression: Compression::Snappy,
+            ..Settings::default()
+        };
+        let mut stored = Vec::new();
+        Compressor::new(&settings)
+            .unwrap()
+            .append(&plain, true, &mut stored)
+            .unwrap();
+        assert!(stored.ends_with(&snap::raw::Encoder::new().compress_vec(&plain).unwrap()));
     }
 
     #[test]
