@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import re
 import signal
 import time
 import zipfile
@@ -108,6 +109,25 @@ def test_sync_to_s3_shows_no_secret(on_spark, hdfs, s3, tmp_path):
     assert data(s3.files(target)) == files
     assert "--briefed" in on_spark.shown()
     assert s3_server.SECRET_KEY not in on_spark.shown()
+
+
+def test_workers_reach_a_secured_cluster_with_a_token(on_spark, secure_hdfs, kdc, tmp_path):
+    root = secure_hdfs.scratch()
+    secure_hdfs.write(f"{root}/in/file", b"for ann alone")
+    secure_hdfs.shell("-chown", "-R", "ann", root)
+    secure_hdfs.shell("-chmod", "700", root)
+    # Only this shows the test what the token was.
+    submit = tmp_path / "submit"
+    submit.write_text(f'#!/bin/sh\ntee {tmp_path}/sent | "$SPARK_HOME/bin/spark-submit" "$@"\n')
+    submit.chmod(0o755)
+    env = {**secure_hdfs.env, **kdc.by_ticket("ann"), "SPARK_SUBMIT_OPTS": kdc.java_option}
+    ends = [f"{secure_hdfs.uri}{root}/{name}" for name in ("in", "out")]
+
+    on_spark.run("sync", *ends, "--spark-submit", submit, env=env)
+    assert secure_hdfs.read(f"{root}/out/file") == b"for ann alone"
+    assert secure_hdfs.shell("-stat", "%u", f"{root}/out/file") == "ann\n"
+    [token] = re.findall(r'"token_file":\[([\d,]{100,})\]', (tmp_path / "sent").read_text())
+    assert token not in on_spark.shown()
 
 
 def hfile_script(rows, query):
