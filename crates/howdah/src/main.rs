@@ -18,6 +18,9 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
     version,
     max_term_width = 100,
     after_help = "\
+Example:
+  howdah sync hdfs://east/warehouse/orders s3://backup/orders --dry-run
+
 Any flag can also come from a variable, HOWDAH_<COMMAND>_<FLAG>, such as HOWDAH_SALESFORCE_CLIENT_SECRET.
 
 Exit codes: 0 done, 1 failed, 2 wrong usage or configuration, 3 bad data, 4 worth retrying, \
@@ -42,6 +45,7 @@ enum Command {
     Runs(commands::runs::Args),
     Doctor(commands::doctor::Args),
     Completions(commands::completions::Args),
+    Man(commands::man::Args),
     #[command(hide = true)]
     Task(commands::task::Args),
 }
@@ -62,6 +66,7 @@ fn main() -> ExitCode {
         Command::Runs(args) => commands::runs::run(args),
         Command::Doctor(args) => commands::doctor::run(&args),
         Command::Completions(args) => commands::completions::run(&args, Cli::command()),
+        Command::Man(args) => commands::man::run(&args, Cli::command()),
         Command::Task(args) => commands::task::run(&args),
     }
 }

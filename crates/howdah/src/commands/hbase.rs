@@ -11,6 +11,7 @@ use crate::{
 
 /// Bulk load HFiles into HBase.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  howdah hbase load /tmp/passwd_hfiles passwd_hbase")]
 pub struct Args {
     #[command(subcommand)]
     verb: Verb,

@@ -19,6 +19,7 @@ const MAX_DEPTH: usize = 16;
 
 /// Look into HFiles, ours or HBase's own.
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  howdah hfile verify /tmp/passwd_hfiles")]
 pub struct Args {
     #[command(subcommand)]
     verb: Verb,
@@ -31,10 +32,13 @@ pub struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Verb {
     /// Show each file's settings, size and key range
+    #[command(after_help = "Example:\n  howdah hfile inspect /tmp/passwd_hfiles")]
     Inspect(Paths),
     /// Print each cell: row, family:qualifier, timestamp, type and value, with tabs between
+    #[command(after_help = "Example:\n  howdah hfile cat /tmp/passwd_hfiles/passwd")]
     Cat(Paths),
     /// Check the checksums, the order of the cells, the index and the Bloom filter
+    #[command(after_help = "Example:\n  howdah hfile verify /hbase/data/default/passwd_hbase")]
     Verify(Paths),
 }
 

@@ -8,6 +8,7 @@ pub mod doctor;
 pub mod fs;
 pub mod hbase;
 pub mod hfile;
+pub mod man;
 pub mod runs;
 pub mod salesforce;
 pub mod sql;

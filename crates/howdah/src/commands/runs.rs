@@ -35,20 +35,24 @@ pub struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Action {
     /// List the runs at a place, oldest first
+    #[command(after_help = "Example:\n  howdah runs list hdfs://east/imports")]
     List { place: String },
     /// Show the files that a run published and retired
+    #[command(after_help = "Example:\n  howdah runs show hdfs://east/imports/Account")]
     Show {
         place: String,
         /// The run's id [default: the latest that changed something]
         run: Option<String>,
     },
     /// Bring back the files, cursor and schema from before a run
+    #[command(after_help = "Example:\n  howdah runs undo hdfs://east/imports/Account")]
     Undo {
         place: String,
         /// The run's id [default: the latest that changed something, not counting undos]
         run: Option<String>,
     },
     /// Delete retired files for good; their runs can no longer be undone
+    #[command(after_help = "Example:\n  howdah runs prune hdfs://east/camus --older-than 7d")]
     Prune {
         place: String,
         /// Only files that were retired at least this long ago, such as 7d or 12h

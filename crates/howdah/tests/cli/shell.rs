@@ -33,3 +33,25 @@ fn a_flag_comes_from_its_variable_unless_it_is_given() {
 fn completions_name_the_commands() {
     assert!(stdout(howdah().args(["completions", "bash"])).contains("prune"));
 }
+
+#[test]
+fn every_command_has_a_manual_page_and_an_example() {
+    let folder = tempfile::tempdir().unwrap();
+    howdah().arg("man").arg(folder.path()).assert().success();
+    let pages = std::fs::read_dir(folder.path()).unwrap();
+    let names: Vec<_> = pages
+        .map(|page| page.unwrap().file_name().into_string().unwrap())
+        .collect();
+    assert!(
+        names.iter().any(|name| name == "howdah-hbase-load.1"),
+        "{names:?}"
+    );
+    let lacks_one = |name: &&String| {
+        let words: Vec<_> = name.trim_end_matches(".1").split('-').skip(1).collect();
+        let help = stdout(howdah().args(&words).arg("--help"));
+        !help
+            .split_once("Example")
+            .is_some_and(|(_, examples)| examples.contains("howdah "))
+    };
+    assert_eq!(names.iter().filter(lacks_one).collect::<Vec<_>>(), [""; 0]);
+}

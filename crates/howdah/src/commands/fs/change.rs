@@ -21,15 +21,19 @@ use crate::{
 pub enum Verb {
     /// Copy local files, or standard input as -, to a store
     #[command(aliases = ["-put", "copyFromLocal", "-copyFromLocal"])]
+    #[command(after_help = "Example:\n  howdah fs put report.csv /reports/")]
     Put(CopyArgs),
     /// Copy files from a store to the local disk
     #[command(aliases = ["-get", "copyToLocal", "-copyToLocal"])]
+    #[command(after_help = "Example:\n  howdah fs get /reports/report.csv .")]
     Get(CopyArgs),
     /// Copy files within or between stores
     #[command(alias = "-cp")]
+    #[command(after_help = "Example:\n  howdah fs cp -p /reports s3://backup/reports")]
     Cp(CopyArgs),
     /// Move files within a store
     #[command(alias = "-mv")]
+    #[command(after_help = "Example:\n  howdah fs mv /incoming/report.csv /reports/")]
     Mv {
         /// The sources, then the destination
         #[arg(required = true, num_args = 2..)]
@@ -37,6 +41,7 @@ pub enum Verb {
     },
     /// Join files, or those in a folder, into one local file
     #[command(alias = "-getmerge")]
+    #[command(after_help = "Example:\n  howdah fs getmerge /exports/orders orders.csv")]
     Getmerge {
         /// A line break after each file; also spelled -nl
         #[arg(long, value_parser = clap::builder::BoolishValueParser::new())]
@@ -49,6 +54,7 @@ pub enum Verb {
     },
     /// Change modes
     #[command(alias = "-chmod")]
+    #[command(after_help = "Example:\n  howdah fs chmod -R g+rX /reports")]
     Chmod {
         /// Of everything below each folder too
         #[arg(short = 'R')]
@@ -61,6 +67,7 @@ pub enum Verb {
     },
     /// Create folders
     #[command(alias = "-mkdir")]
+    #[command(after_help = "Example:\n  howdah fs mkdir -p /reports/2027")]
     Mkdir {
         /// Create parents too, and accept a folder that exists
         #[arg(short)]
@@ -70,12 +77,14 @@ pub enum Verb {
     },
     /// Create empty files
     #[command(alias = "-touchz")]
+    #[command(after_help = "Example:\n  howdah fs touchz /reports/2027/_SUCCESS")]
     Touchz {
         #[arg(required = true)]
         paths: Vec<String>,
     },
     /// Delete files, or move them to the trash where the cluster has one
     #[command(alias = "-rm")]
+    #[command(after_help = "Example:\n  howdah fs rm -r '/tmp/clicks-*'")]
     Rm {
         /// Folders too, with all that they hold
         #[arg(short, short_alias = 'R')]
@@ -94,6 +103,7 @@ pub enum Verb {
     },
     /// Delete empty folders
     #[command(alias = "-rmdir")]
+    #[command(after_help = "Example:\n  howdah fs rmdir /incoming")]
     Rmdir {
         #[arg(required = true)]
         paths: Vec<String>,

@@ -27,7 +27,7 @@ pub fn text(item: &Item) -> Result<impl Read> {
     {
         return Err(
             Error::usage(format!("{} holds records, not text", item.location))
-                .remedy("For Avro, use `howdah copy FILE - --format json`"),
+                .remedy("For Avro, use `howdah copy FILE - --format jsonl`"),
         );
     }
     Ok(text)

@@ -23,27 +23,33 @@ use crate::{flags::JobFlags, report};
 pub enum Verb {
     /// List files
     #[command(alias = "-ls", disable_help_flag = true)]
+    #[command(after_help = "Example:\n  howdah fs ls -R -h /warehouse/orders")]
     Ls(Ls),
     /// Write files to standard output
     #[command(alias = "-cat")]
+    #[command(after_help = "Example:\n  howdah fs cat /imports/Account/.metadata/schema.avsc")]
     Cat {
         #[arg(required = true)]
         paths: Vec<String>,
     },
     /// Write text files to standard output, decompressed as their names say
     #[command(alias = "-text")]
+    #[command(after_help = "Example:\n  howdah fs text '/camus/clicks/hourly/2027/01/01/*/*.gz'")]
     Text {
         #[arg(required = true)]
         paths: Vec<String>,
     },
     /// Write the first kilobyte of a file
     #[command(alias = "-head")]
+    #[command(after_help = "Example:\n  howdah fs head /logs/app.log")]
     Head { path: String },
     /// Write the last kilobyte of a file
     #[command(alias = "-tail")]
+    #[command(after_help = "Example:\n  howdah fs tail /logs/app.log")]
     Tail { path: String },
     /// Show facts about files
     #[command(alias = "-stat")]
+    #[command(after_help = "Example:\n  howdah fs stat '%n %b %y' '/logs/*'")]
     Stat {
         /// First, optionally, a format: %a and %A mode, %b size, %F kind, %g group, %n name,
         /// %r replicas, %u owner, %y time in UTC, %Y time in milliseconds
@@ -52,6 +58,7 @@ pub enum Verb {
     },
     /// Show the size, and the size with replicas, of what is in a folder
     #[command(alias = "-du", disable_help_flag = true)]
+    #[command(after_help = "Example:\n  howdah fs du -s -h /warehouse")]
     Du {
         /// One total for each path
         #[arg(short)]
@@ -61,9 +68,11 @@ pub enum Verb {
     },
     /// Count the folders, files and bytes below each path
     #[command(alias = "-count", disable_help_flag = true)]
+    #[command(after_help = "Example:\n  howdah fs count /warehouse/orders")]
     Count(Operands),
     /// Exit with 0 if the test holds and 1 if it does not; any other code means that it is unknown
     #[command(alias = "-test")]
+    #[command(after_help = "Example:\n  howdah fs test -d /camus/clicks")]
     Test {
         #[command(flatten)]
         test: Condition,

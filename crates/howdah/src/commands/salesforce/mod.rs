@@ -82,10 +82,19 @@ pub struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Action {
     /// Import objects in full; one that has a dataset already is updated
+    #[command(
+        after_help = "Example:\n  howdah salesforce init -a https://acme.my.salesforce.com -b hdfs://namenode/imports Account Contact"
+    )]
     Init(Objects),
     /// Bring datasets up to date: new, changed and deleted rows, and new fields
+    #[command(
+        after_help = "Example:\n  howdah salesforce update -a https://acme.my.salesforce.com -b hdfs://namenode/imports --all"
+    )]
     Update(Objects),
     /// Compare datasets with the org, and exit with 3 if they differ
+    #[command(
+        after_help = "Example:\n  howdah salesforce verify -a https://acme.my.salesforce.com -b hdfs://namenode/imports Account --repair"
+    )]
     Verify {
         #[command(flatten)]
         objects: Objects,
@@ -94,8 +103,14 @@ enum Action {
         repair: bool,
     },
     /// Turn salesforce2hadoop's datasets into mirrors, and join small files
+    #[command(
+        after_help = "Example:\n  howdah salesforce compact -b hdfs://namenode/imports Account"
+    )]
     Compact(Objects),
     /// Show how fresh each dataset is
+    #[command(
+        after_help = "Example:\n  howdah salesforce status -b hdfs://namenode/imports --max-age 2h"
+    )]
     Status {
         #[command(flatten)]
         objects: Objects,
@@ -104,8 +119,10 @@ enum Action {
         max_age: Option<SignedDuration>,
     },
     /// Print an object's Avro schema; with -w it needs no login
+    #[command(after_help = "Example:\n  howdah salesforce schema -w enterprise.wsdl Account")]
     Schema { object: String },
     /// Print the Hive statement for each dataset, or with --history for its history
+    #[command(after_help = "Example:\n  howdah salesforce ddl -b hdfs://namenode/imports Account")]
     Ddl(Objects),
 }
 
