@@ -24,10 +24,14 @@ def build() -> Path:
     linker = _toolchain() / f"bin/{_TRIPLE}-gcc"
     argv = [workspace.cargo(), "rustc", "--locked", "--release", "-p", "howdah", "--bin", "howdah"]
     argv += ["--message-format=json-render-diagnostics", "--", f"-Clinker={linker}"]
-    # Without its specs, the compiler would write its own folder into the binary's search path.
-    argv += ["-Clink-arg=-specs=/dev/null", "-Cstrip=symbols"]
+    # Its installed specs, unlike its built-in ones, put its own folder on the binary's search path.
+    specs = _toolchain() / "built-in.specs"
+    specs.write_bytes(subprocess.check_output([linker, "-dumpspecs"]))
+    argv += [f"-Clink-arg=-specs={specs}", "-Cstrip=symbols"]
     output = subprocess.check_output(argv, cwd=workspace.ROOT, text=True)
     [program] = filter(None, (json.loads(line).get("executable") for line in output.splitlines()))
+    if bytes(_toolchain()) in Path(program).read_bytes():
+        raise SystemExit(f"{program} would look for libraries in {_toolchain()}")
     return Path(program)
 
 
