@@ -39,10 +39,10 @@ pub struct TableScan {
 
 impl TableScan {
     pub fn new(session: &Session<'_>, mut table: Table) -> Result<Self> {
-        if let Some(zone) = jiff::tz::TimeZone::system().iana_name() {
-            let local = table.properties.entry(LOCAL_ZONE.to_owned());
-            local.or_insert_with(|| zone.to_owned());
-        }
+        // Always set, so that no worker puts its own machine's zone there.
+        let machine = jiff::tz::TimeZone::system();
+        let local = table.properties.entry(LOCAL_ZONE.to_owned());
+        local.or_insert_with(|| machine.iana_name().unwrap_or("UTC").to_owned());
         let hbase = match table.storage {
             Storage::Hbase => {
                 let (name, mapping) = hbase::describe(&table)?;

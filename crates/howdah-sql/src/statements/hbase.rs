@@ -1,7 +1,9 @@
 //! Statements on tables that are stored by the HBase handler.
 
 use howdah_core::{Error, Result};
-use howdah_hbase::{GenerateOptions, Generator, Mapping, Output, TableName};
+use howdah_hbase::{
+    Duplicates, GenerateOptions, Generator, Mapping, Output, Properties, TableName,
+};
 use howdah_hive::Table;
 
 use super::{insert::drain, parts};
@@ -46,13 +48,14 @@ pub fn drop(session: &Session<'_>, table: &Table) -> Result<()> {
 }
 
 /// The generator sorts the rows and collapses identical ones, so the query need not.
-pub fn without_ordering(session: &Session<'_>, statement: &ast::Insert) -> ast::Query {
+pub fn without_ordering(
+    session: &Session<'_>,
+    table: &Table,
+    statement: &ast::Insert,
+) -> Result<ast::Query> {
     let mut query = statement.query.clone();
-    let order_picks_a_winner = session
-        .settings
-        .conf
-        .get("howdah.hbase.duplicates")
-        .is_some_and(|policy| !policy.eq_ignore_ascii_case("fail"));
+    let policy = GenerateOptions::from_settings(&settings(session, table))?.duplicates;
+    let order_picks_a_winner = matches!(policy, Duplicates::First | Duplicates::Last);
     if query.limit.is_none() {
         if !order_picks_a_winner {
             query.order.clear();
@@ -61,13 +64,18 @@ pub fn without_ordering(session: &Session<'_>, statement: &ast::Insert) -> ast::
             select.distinct = false;
         }
     }
-    query
+    Ok(query)
+}
+
+fn settings(session: &Session<'_>, table: &Table) -> Properties {
+    let mut settings = table.all_properties();
+    settings.extend(session.settings.conf.clone());
+    settings
 }
 
 pub fn insert(session: &Session<'_>, table: &Table, relation: &Relation) -> Result<Outcome> {
     let (name, mapping) = describe(table)?;
-    let mut settings = table.all_properties();
-    settings.extend(session.settings.conf.clone());
+    let settings = settings(session, table);
     let (output, options, cluster) = (
         Output::from_settings(&settings)?,
         GenerateOptions::from_settings(&settings)?,

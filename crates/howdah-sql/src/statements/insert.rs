@@ -16,7 +16,7 @@ pub fn insert(session: &Session<'_>, statement: &ast::Insert) -> Result<Outcome>
     let fixed = fixed_partition(&table, statement).context(&table.name)?;
     let (relation, overwrite) = {
         let query = if table.storage == Storage::Hbase {
-            hbase::without_ordering(session, statement)
+            hbase::without_ordering(session, &table, statement).context(&table.name)?
         } else {
             statement.query.clone()
         };

@@ -140,7 +140,7 @@ impl howdah_hbase::Split for QueryPart {
             let Statement::Insert(statement) = parse_statement(text)? else {
                 return Err(Error::usage("the statement is no INSERT"));
             };
-            let query = without_ordering(session, &statement);
+            let query = without_ordering(session, target, &statement)?;
             let mut relation = rows_for(session, target, &statement, &query, &[])?;
             relation.plan = self.narrow(relation.plan)?;
             let (take, memory) = (Mutex::new(take), READING_MEMORY as usize);

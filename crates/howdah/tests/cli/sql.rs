@@ -306,3 +306,20 @@ fn a_catalogue_of_a_later_version_is_refused() {
     lake.put("home/catalog/tables/default/t.json", r#"{"version": 2}"#);
     assert!(lake.error("DROP TABLE t", 1).contains("Upgrade"));
 }
+
+#[test]
+fn the_order_picks_the_winner_when_the_table_sets_the_policy() {
+    let lake = Lake::new();
+    lake.put("people/a", "ann,40\nann,30\n");
+    lake.run(&format!(
+        "{PEOPLE};
+        CREATE TABLE h (name string, age int) STORED BY 'org.apache.hadoop.hive.hbase.HBaseStorageHandler'
+        WITH SERDEPROPERTIES ('hbase.columns.mapping' = ':key,f:age')
+        TBLPROPERTIES ('howdah.hbase.duplicates' = 'last');
+        SET hive.hbase.generatehfiles=true;
+        SET hfile.family.path=${{here}}/out/f;
+        INSERT INTO h SELECT * FROM people ORDER BY age"
+    ));
+    let cells = stdout(howdah().args(["hfile", "cat"]).arg(lake.path("out")));
+    assert!(cells.ends_with("\t40\n"), "{cells}");
+}
