@@ -149,7 +149,7 @@ def test_skewed_keys_of_one_region_spread_over_the_workers(howdah, on_spark, hdf
         numbers = [generator.randrange(10**6) for _ in range(12_000)]
         keys = (f"hot{n}" if n % 10 else n for n in numbers)
         lines = (f"{key},{n},{'x' * 500}\n" for key, n in zip(keys, numbers, strict=True))
-        hdfs.write(f"{rows}/day={day}/rows", "".join(lines).encode())
+        hdfs.write(f"{rows}/day={day}/rows", "".join(lines).encode() + b"odd,no number,x\n")
     script = hfile_script(
         hdfs.uri + rows,
         "SELECT DISTINCT upper(k) k, n + 1, pad FROM t WHERE day > '0' AND n % 7 > 0 CLUSTER BY k",
@@ -157,7 +157,9 @@ def test_skewed_keys_of_one_region_spread_over_the_workers(howdah, on_spark, hdf
 
     def generate(run, name):
         out = f"{hdfs.uri}{hdfs.scratch()}"
-        run("sql", "-e", script, "-d", f"out={out}", env={"HOWDAH_HOME": str(tmp_path / name)})
+        env = {"HOWDAH_HOME": str(tmp_path / name)}
+        result = run("sql", "-e", script, "-d", f"out={out}", env=env)
+        assert sum("were read as NULL" in note for note in result["notes"]) == 4
         files = hdfs.shell("-ls", "-C", f"{out}/f").split()
         return sorted(howdah("hfile", "cat", file).stdout for file in files)
 

@@ -71,6 +71,7 @@ public final class Launcher {
       File program = new File(args[0]);
       spark.addFile(program.toURI().toString());
       Launcher launcher = new Launcher(spark, replies, program.getName());
+      launcher.awaitExecutors();
       launcher.reply("0", "started " + spark.sc().applicationId());
       launcher.serve(new BufferedReader(new InputStreamReader(System.in, UTF_8)));
     } finally {
@@ -126,15 +127,31 @@ public final class Launcher {
     }
   }
 
-  /** The cores that the application has, or has asked for if that is more. */
+  /** The cores that the application has, or is sure to get if that is more. */
   private long slots() {
+    return Math.max(spark.defaultParallelism(), coresAskedFor());
+  }
+
+  private long coresAskedFor() {
     SparkConf conf = spark.getConf();
-    long executors = conf.getLong("spark.executor.instances", 0);
-    if (conf.getBoolean("spark.dynamicAllocation.enabled", false)) {
-      executors = conf.getLong("spark.dynamicAllocation.maxExecutors", executors);
+    long inExecutors = conf.getLong("spark.executor.instances", 0) * coresPerExecutor(conf);
+    return Math.max(inExecutors, conf.getLong("spark.cores.max", 0));
+  }
+
+  /** Where only the executors can tell how many cores there are, lets the first ones arrive. */
+  private void awaitExecutors() throws InterruptedException {
+    boolean comeWithWork = spark.getConf().getBoolean("spark.dynamicAllocation.enabled", false);
+    if (spark.isLocal() || comeWithWork || coresAskedFor() > 0) {
+      return;
     }
-    long askedFor = Math.max(executors * coresPerExecutor(conf), conf.getLong("spark.cores.max", 0));
-    return Math.max(spark.defaultParallelism(), askedFor);
+    for (int seconds = 0, known = 0; seconds < 30; seconds++) {
+      Thread.sleep(1000);
+      int executors = spark.sc().statusTracker().getExecutorInfos().length - 1;
+      if (executors > 0 && executors == known) {
+        return;
+      }
+      known = executors;
+    }
   }
 
   private static long coresPerExecutor(SparkConf conf) {

@@ -43,9 +43,21 @@ pub(crate) fn write_order<T: Task>(
     Ok(out.write_all(b"\n")?)
 }
 
-/// Each task's outcome, from a worker's answer to an order of `count` tasks.
-pub(crate) fn read_answer<T: Task>(answer: &[u8], count: usize) -> Option<Vec<Result<T::Receipt>>> {
-    match serde_json::from_slice::<Result<Vec<_>>>(answer).ok()? {
+#[derive(Serialize, Deserialize)]
+struct Answer<Receipt> {
+    outcomes: Result<Vec<Result<Receipt>>>,
+    notes: Vec<String>,
+}
+
+/// Each task's outcome, from a worker's answer to an order of `count` tasks. Its notes are passed on.
+pub(crate) fn read_answer<T: Task>(
+    answer: &[u8],
+    count: usize,
+    context: &Context,
+) -> Option<Vec<Result<T::Receipt>>> {
+    let Answer { outcomes, notes } = serde_json::from_slice(answer).ok()?;
+    notes.iter().for_each(|note| context.progress.note(note));
+    match outcomes {
         Ok(outcomes) => (outcomes.len() == count).then_some(outcomes),
         Err(error) => Some((0..count).map(|_| Err(error.clone())).collect()),
     }
@@ -82,7 +94,7 @@ impl Worker {
         let order: Order<'_, &RawValue> = serde_json::from_str(order)
             .map_err(Error::usage)
             .context("the task")?;
-        let answer = match self.runners.get(order.kind) {
+        let outcomes = match self.runners.get(order.kind) {
             Some(run) if order.release == env!("CARGO_PKG_VERSION") => {
                 run(&order, &context.with_memory(order.memory))
             }
@@ -91,9 +103,14 @@ impl Worker {
                 order.kind, order.release
             ))),
         };
+        let answer = Answer {
+            outcomes,
+            notes: context.progress.notes(),
+        };
         let line = serde_json::to_string(&answer).map_err(Error::failed)?;
         writeln!(output, "{line}")?;
         let mut errors = answer
+            .outcomes
             .iter()
             .flatten()
             .filter_map(|outcome| outcome.as_ref().err());
@@ -120,7 +137,8 @@ pub(crate) fn run_in_process<T: Task>(
     // If the worker dies before it reads, its exit status says more than the broken pipe.
     let _ = input.as_mut().map(|input| input.write_all(&order));
     let output = child.wait_with_output().context(program.display())?;
-    let receipt = read_answer::<T>(&output.stdout, 1).and_then(|mut outcomes| outcomes.pop());
+    let receipt =
+        read_answer::<T>(&output.stdout, 1, context).and_then(|mut outcomes| outcomes.pop());
     receipt.ok_or_else(|| {
         Error::retryable(format!(
             "the worker for a `{}` task gave no receipt ({})",

@@ -7,10 +7,11 @@ use std::{
     path::PathBuf,
     process::{Child, ChildStdin, Command, Stdio},
     sync::{
-        Arc,
+        Arc, Once,
         atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
-        mpsc::{Receiver, Sender, channel},
+        mpsc::{Receiver, RecvTimeoutError, Sender, channel},
     },
+    time::{Duration, Instant},
 };
 
 use howdah_core::{Error, Progress, Result, ResultExt};
@@ -24,6 +25,8 @@ const LAUNCHER: &[u8] = include_bytes!("../../launcher/launcher.jar");
 const MARKER: &str = "@howdah ";
 /// The id under which the driver says that it has started.
 const START: u64 = 0;
+/// How long Spark may be silent before the user hears of it, and how long it may take to stop.
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) enum Reply {
     Started(String),
@@ -42,6 +45,8 @@ pub(super) struct Driver {
     listeners: Listeners,
     last_id: AtomicU64,
     log: PathBuf,
+    progress: Progress,
+    has_waited: Once,
     has_failed: AtomicBool,
     /// Private to the user. It holds the launcher, and by default the log.
     folder: TempDir,
@@ -86,6 +91,8 @@ impl Driver {
             listeners: Arc::new(Mutex::new(Some(HashMap::new()))),
             last_id: AtomicU64::new(START),
             log,
+            progress: progress.clone(),
+            has_waited: Once::new(),
             has_failed: AtomicBool::new(false),
             folder,
         };
@@ -108,16 +115,11 @@ impl Driver {
         }
     }
 
-    /// Starts a stage. `lines` writes the briefing, and then `count` orders.
-    pub fn submit(
-        &self,
-        name: &str,
-        count: usize,
-        lines: impl FnOnce(&mut dyn Write) -> Result<()>,
-    ) -> Result<Request<'_>> {
+    /// Starts a job. `lines` are the briefing, and then `count` orders.
+    pub fn submit(&self, name: &str, count: usize, lines: &[u8]) -> Result<Request<'_>> {
         self.request(|id, out| {
             writeln!(out, "stage {id} {count} {}", name.escape_default())?;
-            lines(out)
+            Ok(out.write_all(lines)?)
         })
     }
 
@@ -154,6 +156,15 @@ impl Driver {
         }
     }
 
+    fn tell_of_waiting(&self) {
+        self.has_waited.call_once(|| {
+            let log = self.log.display();
+            (self.progress).note(format_args!(
+                "Waiting for Spark. If it finds no room for executors, {log} says so"
+            ));
+        });
+    }
+
     fn failure(&self, cause: &str) -> Error {
         self.has_failed.store(true, Relaxed);
         Error::retryable(format!("Spark: {cause}"))
@@ -179,7 +190,13 @@ impl Drop for Driver {
     fn drop(&mut self) {
         // The end of its input stops the application.
         *self.input.get_mut() = None;
-        let _ = self.child.wait();
+        let asked = Instant::now();
+        while matches!(self.child.try_wait(), Ok(None)) {
+            if asked.elapsed() > PATIENCE && self.child.kill().is_err() {
+                break;
+            }
+            std::thread::sleep(Duration::from_millis(20));
+        }
         let holds_the_log = self.log.starts_with(self.folder.path());
         self.folder
             .disable_cleanup(holds_the_log && self.has_failed.load(Relaxed));
@@ -195,7 +212,13 @@ pub(super) struct Request<'a> {
 
 impl Request<'_> {
     pub fn next(&self) -> Result<Reply> {
-        match self.replies.recv() {
+        let reply = self.replies.recv_timeout(PATIENCE).or_else(|cause| {
+            if cause == RecvTimeoutError::Timeout {
+                self.driver.tell_of_waiting();
+            }
+            self.replies.recv()
+        });
+        match reply {
             Ok(Reply::Failed(cause)) => Err(self.driver.failure(&cause)),
             Ok(reply) => Ok(reply),
             Err(_) => {

@@ -11,13 +11,15 @@ use std::{
 
 pub use briefing::Briefing;
 use driver::{Driver, Reply};
-use howdah_core::{Error, Progress, Result};
+use howdah_core::{Error, Progress, Result, ResultExt};
 
 use crate::{Context, Task, worker};
 
 /// Starting a Spark task and a process costs some tens of milliseconds, so small tasks share one.
 const PACK_BYTES: u64 = 64 << 20;
 const PACK_TASKS: usize = 500;
+/// The driver holds a job's orders in its heap, so a stage with more of them is several jobs.
+const JOB_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub struct SparkOptions {
@@ -87,29 +89,34 @@ impl Spark {
             return Ok(());
         }
         let driver = self.driver(&context.progress)?;
-        let packs = pack(tasks.iter().map(T::input_bytes), driver.slots()?);
-        let briefing = self.0.briefer.brief(&context.stores)?;
-        let stage = driver.submit(name, packs.len(), |out| {
-            writeln!(out, "{briefing}")?;
-            (packs.iter()).try_for_each(|pack| {
-                worker::write_order(&mut *out, &tasks[pack.clone()], width, context)
-            })
-        })?;
-        let mut waiting: Vec<_> = packs.into_iter().map(Some).collect();
-        for _ in 0..waiting.len() {
-            let garbled = || Error::failed(format!("{name}: a worker's answer is garbled"));
-            let Reply::Answer(index, answer) = stage.next().map_err(|error| error.context(name))?
-            else {
-                return Err(garbled());
-            };
-            let pack = waiting
-                .get_mut(index)
-                .and_then(Option::take)
-                .ok_or_else(garbled)?;
-            let outcomes =
-                worker::read_answer::<T>(answer.as_bytes(), pack.len()).ok_or_else(garbled)?;
-            pack.zip(outcomes)
-                .try_for_each(|(index, outcome)| take(index, outcome))?;
+        let mut packs = pack(tasks.iter().map(T::input_bytes), driver.slots()?)
+            .into_iter()
+            .peekable();
+        while packs.peek().is_some() {
+            let mut lines = (self.0.briefer.brief(&context.stores)? + "\n").into_bytes();
+            let mut waiting = Vec::new();
+            for pack in packs.by_ref() {
+                worker::write_order(&mut lines, &tasks[pack.clone()], width, context)?;
+                waiting.push(Some(pack));
+                if lines.len() >= JOB_BYTES {
+                    break;
+                }
+            }
+            let job = driver.submit(name, waiting.len(), &lines)?;
+            drop(lines);
+            for _ in 0..waiting.len() {
+                let garbled = || Error::failed(format!("{name}: a worker's answer is garbled"));
+                let Reply::Answer(index, answer) = job.next().context(name)? else {
+                    return Err(garbled());
+                };
+                let pack = waiting
+                    .get_mut(index)
+                    .and_then(Option::take)
+                    .ok_or_else(garbled)?;
+                let outcomes = worker::read_answer::<T>(answer.as_bytes(), pack.len(), context);
+                pack.zip(outcomes.ok_or_else(garbled)?)
+                    .try_for_each(|(index, outcome)| take(index, outcome))?;
+            }
         }
         Ok(())
     }

@@ -166,7 +166,6 @@ impl Job<'_> {
         })
     }
 
-    /// The whole batch as one stage.
     fn transfer_elsewhere(
         &self,
         files: &[(Pair, Target)],
@@ -176,21 +175,30 @@ impl Job<'_> {
         let opened = parallel_map(self.width, files, |(pair, _)| {
             pair.folder.open(made, self.context.dry_run)
         });
-        let throttle = self.options.throttle.as_ref().filter(|_| !files.is_empty());
-        let throttle = throttle.map(|whole| whole.share(self.context.slots().min(files.len())));
+        // Under a bandwidth limit, no more run at once than it has shares.
+        let at_once = match self.options.throttle.is_some() && !files.is_empty() {
+            true => self.context.slots().min(files.len()),
+            false => usize::MAX,
+        };
+        let throttle = self
+            .options
+            .throttle
+            .as_ref()
+            .map(|whole| whole.share(at_once));
         let ready = files
             .iter()
             .zip(&opened)
             .filter(|(_, opened)| opened.is_ok());
-        let tasks = ready.map(|((pair, target), _)| {
+        let mut tasks = ready.map(|((pair, target), _)| {
             let mut task = self.task(pair, *target, sample);
             task.options.throttle.clone_from(&throttle);
             task
         });
-        let mut receipts = self
-            .context
-            .run_each("Copying", self.transfers, tasks.collect())
-            .into_iter();
+        let stages = std::iter::from_fn(|| {
+            let some: Vec<_> = tasks.by_ref().take(at_once).collect();
+            (!some.is_empty()).then(|| self.context.run_each("Copying", self.transfers, some))
+        });
+        let mut receipts = Vec::from_iter(stages.flatten()).into_iter();
         let receipt =
             |opened: Result<()>| opened.map_or_else(|error| Some(Err(error)), |()| receipts.next());
         opened.into_iter().map(receipt).collect()
