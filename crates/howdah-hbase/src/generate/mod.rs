@@ -240,7 +240,7 @@ impl Generator {
             // Freeing the runs' files takes a while too, and need not wait for the last close.
             let receipts = stage();
             drop(runs);
-            self.plan.spill.free();
+            self.plan.spill.free(self.context.threads);
             let closed = closed
                 .join()
                 .unwrap_or_else(|panic| std::panic::resume_unwind(panic));

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Write, os::unix::fs::FileExt, path::PathBuf, sync::Arc};
 
-use howdah_core::{Error, Result, ResultExt};
+use howdah_core::{Error, Result, ResultExt, parallel_map};
 use howdah_store::{FileWriter, Location, Stores};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -37,10 +37,10 @@ impl SpillTarget {
         }
     }
 
-    /// Lets the files go as soon as their runs do.
-    pub fn free(&self) {
+    /// Closes the files once their runs are gone. The kernel takes a while to free each.
+    pub fn free(&self, threads: usize) {
         if let Self::Local { idle, .. } = self {
-            idle.lock().clear();
+            parallel_map(threads, std::mem::take(&mut *idle.lock()), drop);
         }
     }
 
