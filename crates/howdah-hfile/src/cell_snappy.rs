@@ -139,7 +139,7 @@ impl Stream<'_> {
         };
         match less_one {
             ..60 => self.tag(less_one << 2, 1),
-            ..256 => self.tag(less_one << 8 | 60 << 2, 2),
+            60..256 => self.tag(less_one << 8 | 60 << 2, 2),
             _ => self.tag(less_one << 8 | 62 << 2, 4),
         }
         let (from, to) = (&self.plain[self.covered..], &mut self.out[self.written..]);
