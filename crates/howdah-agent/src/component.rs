@@ -38,6 +38,12 @@ pub trait Sink: Send {
     /// the group; what the sink took stays its own until it releases that or stops.
     fn process(&mut self, context: &Context, reader: &Reader) -> Result<Flow>;
 
+    /// Like `process` while another sink of the group has the turn, but only for the events that
+    /// no other sink can take: those that it has pinned or set aside.
+    fn process_own(&mut self, _context: &Context, _reader: &Reader) -> Result<Flow> {
+        Ok(Flow::Idle)
+    }
+
     /// Does what is due by the clock and takes nothing. It is called a few times a second, also
     /// while another sink of the group has the turn.
     fn tick(&mut self, _context: &Context, _reader: &Reader) -> Result<()> {

@@ -134,6 +134,23 @@ impl Member {
         Some(flow)
     }
 
+    /// Lets the sink go on with its own events, out of turn. Returns whether it was busy.
+    fn process_own(&mut self) -> bool {
+        let flow = self.sink.process_own(&self.context, &self.reader);
+        let is_busy = flow.inspect_err(|error| self.fail(error)) == Ok(Flow::Busy);
+        if is_busy {
+            self.excuse();
+        }
+        is_busy
+    }
+
+    /// Takes the last failure out of the health check, unless events still wait for this sink.
+    fn excuse(&self) {
+        if self.failures > 0 && !self.reader.owns_events() {
+            self.context.clear_problem("delivery");
+        }
+    }
+
     pub fn stop(mut self) {
         if let Err(error) = self.sink.stop(&self.context, &self.reader) {
             self.context.log(format_args!("while stopping: {error}"));
@@ -161,6 +178,13 @@ pub(crate) fn run(policy: Policy, mut members: Vec<Member>, stop: &Stop) {
                 let member = Some(&mut members[index]).filter(|it| !it.is_resting(longest))?;
                 Some((index, member.process()?))
             });
+        let serving = served.map(|(index, _)| index);
+        let mut others_are_busy = false;
+        for (index, member) in members.iter_mut().enumerate() {
+            if serving != Some(index) && !member.is_resting(longest) {
+                others_are_busy |= member.process_own();
+            }
+        }
         match served {
             Some((index, Flow::Busy)) => turn = index + 1,
             Some((index, Flow::Idle)) => {
@@ -172,14 +196,22 @@ pub(crate) fn run(policy: Policy, mut members: Vec<Member>, stop: &Stop) {
                 {
                     turn = index + 1;
                 }
-                member.reader.channel.wait(IDLE_WAIT);
+                if !others_are_busy {
+                    member.reader.channel.wait(IDLE_WAIT);
+                }
             }
             None => drop(stop.sleep(IDLE_WAIT / 2)),
         }
         if ticked.elapsed() >= TICK {
-            for member in members.iter_mut().filter(|it| !it.is_resting(longest)) {
-                if let Err(error) = member.sink.tick(&member.context, &member.reader) {
-                    member.fail(&error);
+            let awake = members.iter_mut().enumerate();
+            for (index, member) in awake.filter(|(_, it)| !it.is_resting(longest)) {
+                // Such a sink gets no turn in which to show that it has recovered.
+                let is_spare =
+                    policy.order == Order::ByPriority && serving.is_some_and(|it| it < index);
+                match member.sink.tick(&member.context, &member.reader) {
+                    Err(error) => member.fail(&error),
+                    Ok(()) if is_spare => member.excuse(),
+                    Ok(()) => {}
                 }
             }
             ticked = Instant::now();

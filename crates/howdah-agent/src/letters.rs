@@ -71,14 +71,14 @@ impl Letter {
 }
 
 /// Adds letters to the file at the absolute `path`, and syncs them.
-pub(crate) fn append(
+pub(crate) fn append<'a>(
     disk: &dyn Disk,
     path: &Path,
-    letters: impl Iterator<Item = Letter>,
+    letters: impl Iterator<Item = &'a Letter>,
 ) -> Result<()> {
     let mut lines = Vec::new();
     for letter in letters {
-        serde_json::to_writer(&mut lines, &letter).map_err(Error::failed)?;
+        serde_json::to_writer(&mut lines, letter).map_err(Error::failed)?;
         lines.push(b'\n');
     }
     if lines.is_empty() {

@@ -56,6 +56,12 @@ impl Template {
         })
     }
 
+    /// Whether it takes a time from the `timestamp` header.
+    pub(crate) fn reads_timestamp(&self) -> bool {
+        let is_time = |piece: &Piece| matches!(piece, Piece::Time(_) | Piece::Millis);
+        !self.uses_local_time && self.pieces.iter().any(is_time)
+    }
+
     pub(crate) fn is_constant(&self) -> bool {
         self.pieces.len() == 1
     }

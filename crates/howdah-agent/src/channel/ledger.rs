@@ -171,6 +171,15 @@ impl Ledger {
         Some(Span::new(queue, range))
     }
 
+    /// Whether the sink holds events, or has any in its side queues.
+    pub fn owns_events(&self, sink: &str) -> bool {
+        let has_backlog = |queue: &Queue| self.queues.get(queue).is_some_and(|it| it.backlog() > 0);
+        self.sinks.get(sink).is_some_and(|account| {
+            account.held.values().any(|held| !held.is_empty())
+                || account.side_queues.values().any(has_backlog)
+        })
+    }
+
     pub fn require_held(&self, sink: &str, span: Span) -> Result<()> {
         let held = self.sinks.get(sink).and_then(|it| it.held.get(&span.queue));
         if span.is_empty() || held.is_some_and(|held| held.covers(span.range())) {

@@ -36,6 +36,11 @@ impl Storage for MemoryStorage {
         )))
     }
 
+    /// The commit that stores the copies frees the originals.
+    fn check_room_to_move(&self, _bytes: u64, _limits: &Limits) -> Result<()> {
+        Ok(())
+    }
+
     fn append(&self, queue: Queue, batch: &Batch) -> Result<u64> {
         let mut queues = self.0.lock();
         let events = queues.entry(queue).or_default();

@@ -104,6 +104,12 @@ impl Reader {
         }
     }
 
+    /// Reads events that the sink holds, up to any damage.
+    pub(crate) fn read_held(&self, span: Span) -> Result<Taken> {
+        self.lock().ledger.require_held(&self.sink, span)?;
+        Ok(self.read(span, usize::MAX)?.0)
+    }
+
     /// Reads up to any damage, which comes second.
     fn read(&self, span: Span, mut bytes: usize) -> Result<(Taken, Option<(Span, Error)>)> {
         let mut taken = Taken {
@@ -226,7 +232,11 @@ impl Reader {
         }
         match bytes {
             0 => Ok(()),
-            _ => self.channel.0.storage.check_room(bytes, &state.limits),
+            _ => self
+                .channel
+                .0
+                .storage
+                .check_room_to_move(bytes, &state.limits),
         }
     }
 
@@ -299,6 +309,11 @@ impl Reader {
     pub fn backlog(&self, queue: Queue) -> u64 {
         let state = self.lock();
         state.ledger.queues.get(&queue).map_or(0, |it| it.backlog())
+    }
+
+    /// Whether any event waits for this sink alone.
+    pub(crate) fn owns_events(&self) -> bool {
+        self.lock().ledger.owns_events(&self.sink)
     }
 
     /// Whether the channel is half full or about to close, so that a sink should not sit on what it holds.

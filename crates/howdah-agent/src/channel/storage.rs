@@ -15,6 +15,10 @@ pub(crate) trait Storage: Send + Sync {
     /// Fails, as worth retrying, if `bytes` more would pass a limit.
     fn check_room(&self, bytes: u64, limits: &Limits) -> Result<()>;
 
+    /// The same for events that go from one queue to another. A channel that is full for its
+    /// sources must allow this, since the events behind them may be the only ones that can leave.
+    fn check_room_to_move(&self, bytes: u64, limits: &Limits) -> Result<()>;
+
     /// Stores a batch for good, and returns the number after its last event. An error that is
     /// worth retrying has changed nothing.
     fn append(&self, queue: Queue, batch: &Batch) -> Result<u64>;

@@ -116,6 +116,17 @@ impl Storage for FileStorage {
         Err(Error::retryable(message).context(path.display()))
     }
 
+    /// The originals are freed only with their whole segment, so the copies borrow from the reserve.
+    fn check_room_to_move(&self, bytes: u64, limits: &Limits) -> Result<()> {
+        let lenient = Limits {
+            minimum_free_space: limits.minimum_free_space / 2,
+            ..*limits
+        };
+        // The error names the limit as it is configured.
+        self.check_room(bytes, &lenient)
+            .or_else(|_| self.check_room(bytes, limits))
+    }
+
     fn append(&self, queue: Queue, batch: &Batch) -> Result<u64> {
         self.log(queue).append(batch)
     }

@@ -92,6 +92,11 @@ impl Config {
             max_dead_percent: settings.number_in("maxDeadLetterPercent", 5, 0..=100),
         })
     }
+
+    /// The most events that the sink takes at once.
+    pub fn round_size(&self) -> usize {
+        self.batch_size.saturating_mul(self.max_in_flight)
+    }
 }
 
 /// After a mistake this gives a stand-in, so that the other keys are still checked.

@@ -1,6 +1,9 @@
 //! One table, and how sending to it stands.
 
-use std::time::{Duration, Instant};
+use std::{
+    collections::{HashMap, hash_map::Entry},
+    time::{Duration, Instant},
+};
 
 use howdah_bigquery::{TableId, WriteStream};
 use howdah_core::{Error, Result};
@@ -26,6 +29,8 @@ pub(super) struct Destination {
     /// Where its events wait while other tables go on.
     pub queue: Option<Queue>,
     pub hold: Option<Hold>,
+    /// With `maxTryCount`, how often events have failed and why, by their ids, which outlast a move.
+    tries: HashMap<String, (u32, Error)>,
     /// Lowered when BigQuery finds a request too large.
     pub request_bytes: usize,
     pub used: Instant,
@@ -50,6 +55,7 @@ impl Destination {
             has_saved_intent: false,
             queue: None,
             hold: None,
+            tries: HashMap::new(),
             request_bytes: usize::MAX,
             used: Instant::now(),
         }
@@ -62,23 +68,23 @@ impl Destination {
     }
 
     /// Whether events would now be sent or given up.
-    pub fn wants_events(&self, config: &Config) -> bool {
-        self.doubt.is_none() && self.is_due() || self.is_out_of_tries(config)
+    pub fn wants_events(&self) -> bool {
+        self.doubt.is_none() && self.is_due()
     }
 
     pub fn appetite(&self) -> usize {
         self.hold.as_ref().map_or(usize::MAX, |hold| hold.batch)
     }
 
-    /// The latest error, unless it is the first: a single one is tried again at once.
-    pub fn lasting_error(&self) -> Option<Error> {
-        let hold = self.hold.as_ref().filter(|hold| hold.failures > 1)?;
-        Some(hold.error.clone().context(&self.id))
+    /// Whether it has failed more than once: a single failure is tried again at once.
+    pub fn is_failing(&self) -> bool {
+        self.hold.as_ref().is_some_and(|hold| hold.failures > 1)
     }
 
-    fn is_out_of_tries(&self, config: &Config) -> bool {
-        let tries = self.hold.as_ref().zip(config.max_tries);
-        tries.is_some_and(|(hold, most)| hold.failures >= most)
+    /// The latest error, if it is failing.
+    pub fn lasting_error(&self) -> Option<Error> {
+        let hold = self.hold.as_ref().filter(|_| self.is_failing())?;
+        Some(hold.error.clone().context(&self.id))
     }
 
     /// Ends the stream that is in doubt, acknowledges the events that it turns out to hold, and
@@ -130,21 +136,15 @@ impl Destination {
     /// Decides the fate of as many of the items as it can now. The others stay open.
     pub fn deliver(&mut self, work: &Work<'_>, items: &mut [Item<'_>]) {
         let config = work.config;
-        if !self.wants_events(config) || work.context.stop.is_set() {
+        if !self.wants_events() || work.context.stop.is_set() {
             return;
         }
         self.used = Instant::now();
-        let batch = items.len().min(self.appetite());
-        let (items, gives_up) = (&mut items[..batch], self.is_out_of_tries(config));
-        if let Some(Hold {
-            failures, error, ..
-        }) = self.hold.take_if(|_| gives_up)
-        {
-            let reason = format!("no success in {failures} tries: {error}");
-            return items
-                .iter_mut()
-                .for_each(|item| item.fate = Fate::Dead(reason.clone()));
+        if self.give_up(work, items) {
+            return;
         }
+        let batch = items.len().min(self.appetite());
+        let items = &mut items[..batch];
         let sent = self
             .encode(work, items)
             .and_then(|rows| match config.transport {
@@ -152,19 +152,59 @@ impl Destination {
                 Transport::Grpc => self.append(work, &rows, items),
             });
         match sent {
-            Ok(()) => self.hold = None,
+            Ok(()) => (self.hold, self.tries) = (None, HashMap::new()),
             Err(error) => {
                 // With a limit, each event gets its tries. Without one, a single request is enough
                 // to learn that the trouble is over.
-                let unsent = items
+                let unsent: Vec<_> = items
                     .iter()
-                    .filter(|it| matches!(it.fate, Fate::Open | Fate::Doubtful));
-                let batch = config
-                    .max_tries
-                    .map_or(config.batch_size, |_| unsent.count());
+                    .filter(|it| matches!(it.fate, Fate::Open | Fate::Doubtful))
+                    .collect();
+                let batch = config.max_tries.map_or(config.batch_size, |_| unsent.len());
+                let was_last = self.count_try(work, &unsent, &error);
                 self.fail(error, batch, config, work.context);
+                if let Some(hold) = self.hold.as_mut().filter(|_| was_last) {
+                    hold.due = Instant::now();
+                }
             }
         }
+    }
+
+    /// Returns whether it was the last try for any of the items.
+    fn count_try(&mut self, work: &Work<'_>, failed: &[&Item<'_>], error: &Error) -> bool {
+        let Some(most) = work.config.max_tries else {
+            return false;
+        };
+        let (mut earlier, mut was_last) = (std::mem::take(&mut self.tries), false);
+        for item in failed {
+            let id = item.id(work.reader);
+            let count = earlier.remove(&id).map_or(1, |(count, _)| count + 1);
+            was_last |= count >= most;
+            self.tries.insert(id, (count, error.clone()));
+        }
+        // Other sinks may have taken the rest, which would then pile up here.
+        self.tries
+            .extend(earlier.into_iter().take(work.config.round_size()));
+        was_last
+    }
+
+    /// Marks as dead the items that are out of tries. Returns whether there were any.
+    fn give_up(&mut self, work: &Work<'_>, items: &mut [Item<'_>]) -> bool {
+        let Some(most) = work.config.max_tries.filter(|_| !self.tries.is_empty()) else {
+            return false;
+        };
+        let mut any = false;
+        for item in items {
+            if let Entry::Occupied(tried) = self.tries.entry(item.id(work.reader))
+                && tried.get().0 >= most
+            {
+                let (count, error) = tried.remove();
+                item.fate = Fate::Dead(format!("no success in {count} tries: {error}"));
+                any = true;
+            }
+        }
+        self.hold.take_if(|_| any);
+        any
     }
 
     fn fail(&mut self, error: Error, batch: usize, config: &Config, context: &Context) {

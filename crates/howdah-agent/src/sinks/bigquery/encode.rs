@@ -67,12 +67,12 @@ impl Rows {
             .reserve(items.iter().map(|item| item.event.byte_len() + 16).sum());
         for (index, item) in items.iter().enumerate() {
             let (start, mut ignored) = (encoded.bytes.len(), 0);
-            let mut may_omit = |name: &str| {
-                let is_ours = is_ours(work, name);
-                ignored += u64::from(!is_ours);
-                is_ours || config.ignores_unknown
+            let mut may_omit = |_: &str| {
+                ignored += 1;
+                config.ignores_unknown
             };
-            let outcome = fill(work, item, &mut row).and_then(|()| {
+            let filled = fill(work, item, &encoded.schema, config.adds_columns, &mut row);
+            let outcome = filled.and_then(|()| {
                 let format = match config.transport {
                     Transport::Grpc => Format::Proto,
                     Transport::InsertAll => {
@@ -83,6 +83,10 @@ impl Rows {
                 format.encode(&encoded.schema, &row, &mut may_omit, &mut encoded.bytes)
             });
             match outcome {
+                Ok(()) if encoded.schema.columns().is_empty() => {
+                    let error = Error::bad_data("the event has no value to make a table of");
+                    encoded.rejected.push((index, error));
+                }
                 Ok(()) => {
                     encoded.rows.push(Encoded {
                         item: index,
@@ -97,15 +101,32 @@ impl Rows {
     }
 }
 
-/// Whether a header is there for the sink, and belongs in a row only if it has a column.
-fn is_ours(work: &Work<'_>, name: &str) -> bool {
-    name == ID_HEADER || work.config.route.uses_header(name)
-}
-
-fn fill<'a>(work: &Work<'a>, item: &Item<'a>, row: &mut Row<'a>) -> Result<()> {
+/// Makes the item's row. A header that is there for the sink stays only if it has a column, or if
+/// it is the time and can get one: a table's name keeps too little of that.
+fn fill<'a>(
+    work: &Work<'a>,
+    item: &Item<'a>,
+    schema: &Schema,
+    makes_columns: bool,
+    row: &mut Row<'a>,
+) -> Result<()> {
     row.id = None;
     row.values.clear();
-    work.config.rows.fill(item.event, row)
+    work.config.rows.fill(item.event, row)?;
+    let route = &work.config.route;
+    row.values.retain(|(name, value)| {
+        let Value::Text(text) = value else {
+            return true;
+        };
+        let (name, text) = (&**name, &**text);
+        let is_ours = name == ID_HEADER
+            || route.uses_header(name)
+            || !makes_columns && route.takes_time_from(name);
+        !is_ours
+            || schema.position(name).is_some()
+            || !item.event.headers().any(|header| header == (name, text))
+    });
+    Ok(())
 }
 
 fn identify<'a>(work: &Work<'a>, item: &Item<'a>, row: &mut Row<'a>) {
@@ -157,7 +178,7 @@ impl Destination {
         if self.read_table(work)?.is_none() && config.creates_tables {
             let inferred = Schema::new(missing_columns(work, items, &Schema::default()));
             if config.new_columns.is_none() && inferred.columns().is_empty() {
-                // No row has anything to make a table of, and each will say why.
+                // No row has anything to make a table of, and none fits an empty schema.
                 return Ok(Arc::default());
             }
             let columns = config
@@ -182,7 +203,7 @@ impl Destination {
         match &self.table {
             None => Err(Error::failed("there is no such table")
                 .remedy("Make it, or set createTables = true")),
-            Some(known) if known.schema.columns().is_empty() => {
+            Some(known) if known.schema.columns().is_empty() && !config.adds_columns => {
                 Err(Error::failed("the table has no columns")
                     .remedy("Give it a schema, or set addColumns = true"))
             }
@@ -210,7 +231,7 @@ fn missing_columns(work: &Work<'_>, items: &[Item<'_>], schema: &Schema) -> Vec<
         MAX_COLUMNS.saturating_sub(schema.columns().len()),
     );
     for item in items {
-        if fill(work, item, &mut row).is_err() {
+        if fill(work, item, schema, true, &mut row).is_err() {
             continue;
         }
         for (name, value) in row
@@ -222,8 +243,7 @@ fn missing_columns(work: &Work<'_>, items: &[Item<'_>], schema: &Schema) -> Vec<
                 Value::Text(_) if name == "timestamp" => Some(ColumnType::Timestamp),
                 value => value.natural_type(),
             };
-            let Some(kind) = kind.filter(|_| !is_ours(work, name) && Column::is_valid_name(name))
-            else {
+            let Some(kind) = kind.filter(|_| Column::is_valid_name(name)) else {
                 continue;
             };
             let position = *positions

@@ -6,14 +6,13 @@ use howdah_bigquery::TableId;
 use howdah_core::{Kind, Result, parallel_map};
 
 use super::{
-    Config, TABLES_AT_ONCE, Transport, destination::Destination, intent::Intent, route::Route,
+    Config, Scope, TABLES_AT_ONCE, destination::Destination, intent::Intent, route::Route,
+    verdict::Verdict,
 };
-use crate::{
-    BatchBuilder, Commit, Context, Event, Queue, Reader, Span, Taken,
-    letters::{self, Letter},
-};
+use crate::{BatchBuilder, Commit, Context, Event, Queue, Reader, Span, Taken};
 
-/// Carries an event's insert id into a side queue, where it has another number.
+/// Carries an event's id into a side queue, where it has another number. Every move sets it, so
+/// that no sender's header of this name is taken for an id.
 pub(super) const ID_HEADER: &str = "howdah.insertId";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +32,17 @@ pub(super) struct Item<'a> {
     pub fate: Fate,
 }
 
-impl Item<'_> {
+impl<'a> Item<'a> {
+    pub fn all(taken: &'a Taken) -> impl Iterator<Item = Self> {
+        let events = taken.span.events().zip(taken.events());
+        events.map(|((queue, number), event)| Self {
+            queue,
+            number,
+            event,
+            fate: Fate::Open,
+        })
+    }
+
     pub fn place(&self) -> (Queue, u64) {
         (self.queue, self.number)
     }
@@ -79,15 +88,7 @@ impl<'a> Round<'a> {
             by_table: BTreeMap::new(),
             strays: Vec::new(),
         };
-        let items = taken
-            .iter()
-            .flat_map(|taken| taken.span.events().zip(taken.events()));
-        let items = items.map(|((queue, number), event)| Item {
-            queue,
-            number,
-            event,
-            fate: Fate::Open,
-        });
+        let items = taken.iter().flat_map(Item::all);
         match config.route.fixed() {
             Some(table) => round
                 .by_table
@@ -133,13 +134,22 @@ impl<'a> Round<'a> {
     }
 
     /// Returns whether a table's failures were forgotten, because nothing waits for it any more.
-    pub fn deliver(&mut self, destinations: &mut BTreeMap<TableId, Destination>) -> bool {
+    pub fn deliver(
+        &mut self,
+        destinations: &mut BTreeMap<TableId, Destination>,
+        scope: Scope,
+    ) -> bool {
+        // Out of turn the sink does not see the main queue, where failed events may still wait.
+        // Only those of a failing table among several are known to have left it.
+        let is_routed = self.work.config.route.fixed().is_none();
+        let sees_all = |it: &Destination| scope == Scope::All || is_routed && it.is_failing();
         let (mut by_table, mut jobs, mut relieved) =
             (self.by_table.iter_mut().peekable(), Vec::new(), false);
         for (id, destination) in destinations {
             match by_table.next_if(|(table, _)| *table == id) {
                 Some((_, items)) => jobs.push((destination, items)),
                 None if destination.hold.is_some()
+                    && sees_all(destination)
                     && destination.is_due()
                     && destination.queue.is_none()
                     && destination.doubt.is_none() =>
@@ -155,11 +165,13 @@ impl<'a> Round<'a> {
         relieved
     }
 
-    /// Keeps the dead letters, then commits. Returns how many events were stored, and how many died.
+    /// Commits the fates, and returns how many events were stored. Dead ones stay pinned, and go
+    /// into `pending`.
     pub fn finish(
         mut self,
         destinations: &mut BTreeMap<TableId, Destination>,
-    ) -> Result<(u64, u64)> {
+        pending: &mut Option<Verdict>,
+    ) -> Result<u64> {
         let Work {
             config,
             context,
@@ -167,7 +179,7 @@ impl<'a> Round<'a> {
             ..
         } = self.work;
         if self.work.spans.is_empty() {
-            return Ok((0, 0));
+            return Ok(0);
         }
         let (mut commit, mut moved) = (Commit::default(), Vec::new());
         for (id, items) in &mut self.by_table {
@@ -180,7 +192,7 @@ impl<'a> Round<'a> {
                     destination.doubt.as_ref().map(Intent::to_text),
                 ));
             }
-            if config.route.fixed().is_none() && destination.lasting_error().is_some() {
+            if config.route.fixed().is_none() && destination.is_failing() {
                 set_aside(&self.work, destination, items, &mut commit, &mut moved);
             }
         }
@@ -188,69 +200,49 @@ impl<'a> Round<'a> {
             .by_table
             .iter()
             .map(|(id, items)| (id.to_string(), items));
-        let tables: Vec<_> = tables.chain([(String::new(), &self.strays)]).collect();
-        let items = || {
-            tables
-                .iter()
-                .flat_map(|(table, items)| items.iter().map(move |item| (table, item)))
-        };
-        let dead = items().filter_map(|(table, item)| match &item.fate {
-            Fate::Dead(reason) => Some(Letter::new(
-                item.id(reader),
-                table.clone(),
-                reason.clone(),
-                item.event,
-            )),
-            _ => None,
-        });
-        let kept = letters::append(&*context.disk, &config.dead_letters, dead);
-
-        let (mut done, mut open, mut stored) = (Vec::new(), Vec::new(), 0);
-        for (table, item) in items() {
-            match &item.fate {
-                Fate::Stored => stored += 1,
-                Fate::Dead(reason) if kept.is_ok() => {
-                    let table = if table.is_empty() { "no table" } else { table };
-                    context.complain(
-                        "EventDeadLetterCount",
-                        format_args!("a dead letter for {table}: {reason}"),
-                    );
-                }
-                Fate::Doubtful => continue,
-                Fate::Open | Fate::Dead(_) => {
-                    open.push(item.place());
-                    continue;
+        let (mut stored, mut open, mut verdict) = (Vec::new(), Vec::new(), Verdict::default());
+        for (table, items) in tables.chain([(String::new(), &self.strays)]) {
+            for item in items {
+                match &item.fate {
+                    Fate::Stored => stored.push(item.place()),
+                    Fate::Dead(reason) => verdict.add(item, &table, reason, reader),
+                    Fate::Doubtful => {}
+                    Fate::Open => open.push(item.place()),
                 }
             }
-            done.push(item.place());
         }
-        let counts = (stored, done.len() as u64 - stored);
+        if !verdict.is_empty() {
+            verdict.record(&mut commit);
+        }
         let acks =
             |places: &[&Vec<_>]| sorted_spans(places.iter().copied().flatten().copied().collect());
-        let state = commit.state.clone();
+        let (pins, state) = (commit.pins.clone(), commit.state.clone());
         let committed = reader.commit(Commit {
-            acks: acks(&[&done, &moved]),
+            acks: acks(&[&stored, &moved]),
             ..commit
         });
-        if committed
-            .as_ref()
-            .is_err_and(|error| error.kind() == Kind::Retryable)
-        {
+        match &committed {
+            Ok(()) => {
+                moved.sort_unstable();
+                open.retain(|place| moved.binary_search(place).is_err());
+            }
             // There is no room to set events aside, so they stay where they are.
-            reader.commit(Commit {
-                acks: acks(&[&done]),
+            Err(error) if error.kind() == Kind::Retryable => reader.commit(Commit {
+                acks: acks(&[&stored]),
+                pins,
                 state,
                 ..Commit::default()
-            })?;
-        } else {
-            moved.sort_unstable();
-            open.retain(|place| moved.binary_search(place).is_err());
+            })?,
+            // The channel is broken, and a letter must not be written without its verdict.
+            Err(error) => return Err(error.clone()),
         }
+        *pending = (!verdict.is_empty()).then_some(verdict);
+        let stored = stored.len() as u64;
         context.counter("EventDrainSuccessCount").add(stored);
         sorted_spans(open)
             .into_iter()
             .for_each(|span| reader.release(span));
-        kept.and(committed).map(|()| counts)
+        committed.map(|()| stored)
     }
 }
 
@@ -275,13 +267,9 @@ fn set_aside(
     };
     let mut batch = BatchBuilder::default();
     for item in open.filter(|item| item.queue != queue) {
-        if work.config.transport == Transport::InsertAll {
-            let id = item.id(work.reader);
-            let headers = item.event.headers().filter(|(name, _)| *name != ID_HEADER);
-            batch.push(headers.chain([(ID_HEADER, id.as_str())]), item.event.body());
-        } else {
-            batch.push_event(item.event);
-        }
+        let id = item.id(work.reader);
+        let headers = item.event.headers().filter(|(name, _)| *name != ID_HEADER);
+        batch.push(headers.chain([(ID_HEADER, id.as_str())]), item.event.body());
         moved.push(item.place());
     }
     commit.moves.push((queue, batch.finish()));

@@ -12,6 +12,7 @@ pub(super) struct Route {
     fixed: Option<TableId>,
     /// Those that the templates use.
     headers: Vec<String>,
+    reads_timestamp: bool,
 }
 
 impl Route {
@@ -43,6 +44,7 @@ impl Route {
                 .flat_map(Template::headers)
                 .map(str::to_owned)
                 .collect(),
+            reads_timestamp: templates.iter().any(Template::reads_timestamp),
             templates,
         }
     }
@@ -54,6 +56,11 @@ impl Route {
 
     pub fn uses_header(&self, name: &str) -> bool {
         self.headers.iter().any(|header| header == name)
+    }
+
+    /// Whether a time escape reads this header, which an event may lack.
+    pub fn takes_time_from(&self, name: &str) -> bool {
+        self.reads_timestamp && name == "timestamp"
     }
 
     /// Sets `key` to the event's ids, each ended by a NUL, for [`Self::table`].

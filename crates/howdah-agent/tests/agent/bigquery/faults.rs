@@ -1,6 +1,6 @@
 //! What BigQuery refuses, and how it fails.
 
-use howdah_agent::{Agent, BatchBuilder};
+use howdah_agent::BatchBuilder;
 use howdah_sim::bigquery::{Effect, Fault, Route};
 
 use super::*;
@@ -196,14 +196,7 @@ fn a_group_turns_to_another_sink_during_an_outage() {
 #[test]
 fn a_memory_channel_drains_at_a_stop_also_what_is_set_aside() {
     on_both(|rig| {
-        let lines = rig
-            .lines(ROUTED)
-            .replace(&file_channel(rig.folder.path()), "");
-        let lines = format!(
-            "{lines}\nk1.deadLetterDir = {}",
-            rig.folder.path().display()
-        );
-        let agent = Agent::start(plan(&lines), environment()).unwrap();
+        let agent = rig.start_in_memory(ROUTED);
         put(&agent, alternating(0..100));
         wait_for_count(&agent, "EventHeld", 50);
         rig.sim.create("p.d.odd", "n:INTEGER").unwrap();
@@ -213,4 +206,64 @@ fn a_memory_channel_drains_at_a_stop_also_what_is_set_aside() {
             (every_second(0..100), every_second(1..100))
         );
     });
+}
+
+/// More than a round of events for the table `odd`, then 80 for `t`.
+fn behind_a_missing_table() -> Batch {
+    numbered_with(0..100, |it| {
+        Some(("table", if it < 20 { "odd" } else { "t" }))
+    })
+}
+
+#[track_caller]
+fn expect_both_tables_in_turn(rig: &Rig, agent: &Agent) {
+    wait_until(|| rig.numbers("t").into_iter().eq(20..100));
+    rig.sim.create("p.d.odd", "n:INTEGER").unwrap();
+    wait_until_empty(agent);
+    assert!(rig.numbers("odd").into_iter().eq(0..20));
+}
+
+#[test]
+fn a_missing_table_does_not_block_a_full_memory_channel() {
+    on_both(|rig| {
+        let lines = format!("{ROUTED}\nk1.maxInFlight = 1\nc1.byteCapacity = 1000");
+        let agent = rig.start_in_memory(&lines);
+        put(&agent, behind_a_missing_table());
+        expect_both_tables_in_turn(&rig, &agent);
+    });
+}
+
+#[test]
+fn a_missing_table_does_not_block_a_full_disk() {
+    on_both(|rig| {
+        let disk = SimulatedDisk::default();
+        let agent = start_on(&disk, &simulated_channel()).unwrap();
+        put(&agent, behind_a_missing_table());
+        drop(agent);
+
+        disk.state().used_space = SimulatedDisk::SIZE - (1 << 20);
+        let lines = format!("{ROUTED}\nk1.maxInFlight = 1\n{}", simulated_channel());
+        let agent = start_on(&disk, &rig.lines(&lines)).unwrap();
+        assert!(agent.channel("c1").unwrap().put(numbered(0..1)).is_err());
+        expect_both_tables_in_turn(&rig, &agent);
+    });
+}
+
+#[test]
+fn a_doubt_that_cannot_be_settled_costs_other_events_no_tries() {
+    let rig = Rig::new("grpc");
+    rig.sim
+        .fail(Fault::on(Route::Append, Effect::DropReply).times(1));
+    rig.sim
+        .fail(Fault::on(Route::Finalize, Effect::Unavailable));
+    let agent = rig.start("k1.maxTryCount = 2");
+    put(&agent, numbered(0..5));
+    wait_for_problem(&agent, "settling the last append");
+    put(&agent, numbered(5..10));
+    let before = rig.sim.count(Route::Finalize);
+    wait_until(|| rig.sim.count(Route::Finalize) > before);
+    rig.sim.clear_faults();
+    wait_until_empty(&agent);
+    assert!(rig.numbers("t").into_iter().eq(0..10));
+    assert!(rig.letters().is_empty());
 }

@@ -1,19 +1,24 @@
 //! The BigQuery sink against the stand-in.
 
 mod faults;
+mod groups;
 mod keys;
 mod recovery;
 mod replay;
 mod rows;
 
-use std::{ops::Range, path::PathBuf};
+use std::{
+    ops::Range,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use howdah_agent::{Agent, Batch, BatchBuilder};
+use howdah_agent::{Agent, Batch, BatchBuilder, Environment};
 use howdah_sim::bigquery::Sim;
 use serde_json::{Value as Json, json};
 use tempfile::TempDir;
 
-use crate::support::*;
+use crate::{simulated_disk::SimulatedDisk, support::*};
 
 const OLD_CLASS: &str = "k1.type = com.tango.flume.bigquery.sink.GoogleBigQuerySink";
 const ROUTED: &str = "k1.tableId = %{table}";
@@ -52,6 +57,12 @@ impl Rig {
         start(&self.lines(more))
     }
 
+    fn start_in_memory(&self, more: &str) -> Agent {
+        let folder = self.folder.path();
+        let lines = self.lines(more).replace(&file_channel(folder), "");
+        start(&format!("{lines}\nk1.deadLetterDir = {}", folder.display()))
+    }
+
     fn control(&self, op: &str) {
         self.sim.control(json!({"op": op})).unwrap();
     }
@@ -79,6 +90,19 @@ impl Rig {
         let text = std::fs::read_to_string(self.letters_file()).unwrap_or_default();
         text.lines().map(|line| line.parse().unwrap()).collect()
     }
+}
+
+/// The channel of an agent on a simulated disk.
+fn simulated_channel() -> String {
+    file_channel(Path::new("/srv"))
+}
+
+fn start_on(disk: &SimulatedDisk, lines: &str) -> howdah_core::Result<Agent> {
+    let environment = Environment {
+        disk: Arc::new(disk.clone()),
+        ..environment()
+    };
+    Agent::start(plan(lines), environment)
 }
 
 /// Only the server checks the length of `short`.

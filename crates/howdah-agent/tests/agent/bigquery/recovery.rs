@@ -1,12 +1,11 @@
 //! Exactly once over gRPC, through restarts, reloads and power losses.
 
-use std::{collections::BTreeSet, path::Path, sync::Arc};
+use std::collections::BTreeSet;
 
-use howdah_agent::{Agent, Disk, Environment};
+use howdah_agent::{Agent, Disk};
 use howdah_sim::bigquery::{Effect, Fault, Route};
 
 use super::*;
-use crate::simulated_disk::SimulatedDisk;
 
 /// Leaves an agent whose 30 events are in doubt, and of which the first 20 are stored.
 fn in_doubt(rig: &Rig) -> Agent {
@@ -74,6 +73,56 @@ fn after_the_stream_has_expired_the_events_are_sent_again_and_counted() {
     assert!(BTreeSet::from_iter(rig.numbers("t")).into_iter().eq(0..30));
 }
 
+/// The header `n` of the dead letters, each once.
+fn dead_numbers(disk: &SimulatedDisk) -> Vec<u64> {
+    let letters = disk.open(Path::new("/srv/data/dead-letters/k1.jsonl"), false);
+    let letters = letters
+        .and_then(|file| file.read_at(0, 1 << 20))
+        .unwrap_or_default();
+    let letters = letters
+        .split(|byte| *byte == b'\n')
+        .flat_map(serde_json::from_slice::<Json>);
+    let dead: BTreeSet<u64> = letters
+        .flat_map(|it| it["headers"]["n"].as_str()?.parse().ok())
+        .collect();
+    Vec::from_iter(dead)
+}
+
+#[test]
+fn an_event_that_has_a_letter_is_not_stored_after_a_kill() {
+    let mut outcomes = BTreeSet::new();
+    for stop in 0.. {
+        let (rig, disk) = (Rig::new("grpc"), SimulatedDisk::default());
+        let lines = rig.lines(&simulated_channel());
+        let agent = start_on(&disk, &simulated_channel()).unwrap();
+        put(
+            &agent,
+            numbered_with(0..4, |it| (it != 1).then_some(("late", "x"))),
+        );
+        drop(agent);
+
+        let last = disk.state().changes + stop;
+        disk.state().stops_at = Some(last);
+        let has_stopped = || disk.state().changes > last;
+        if let Ok(agent) = start_on(&disk, &lines) {
+            wait_until(|| has_stopped() || agent.channel("c1").unwrap().is_empty());
+        }
+        if !has_stopped() {
+            break;
+        }
+
+        rig.sim.create("p.d.t", "late:STRING").unwrap();
+        let disk = disk.after_kill();
+        let agent = start_on(&disk, &lines).unwrap();
+        wait_until_empty(&agent);
+        let mut found = [rig.numbers("t"), dead_numbers(&disk)].concat();
+        found.sort_unstable();
+        assert_eq!(found, [0, 1, 2, 3], "killed at change {stop}");
+        outcomes.insert(dead_numbers(&disk));
+    }
+    assert_eq!(Vec::from_iter(outcomes), [vec![], vec![0, 2, 3]]);
+}
+
 /// Cuts the power at the disk's `stop`th change, while the sink stores some events, sets some aside
 /// and gives up others. Then it lets a second agent finish. Returns whether each event that was
 /// accepted is in exactly one place, or `None` if the work ended before the power did.
@@ -81,17 +130,9 @@ fn survives_power_loss(stop: usize, lies_about: Option<&'static str>) -> Option<
     let rig = Rig::new("grpc");
     let lines = rig.lines(&format!(
         "{ROUTED}\n{}k1.batchSize = 2",
-        file_channel(Path::new("/srv"))
+        simulated_channel()
     ));
-    let start = |disk: &SimulatedDisk| {
-        Agent::start(
-            plan(&lines),
-            Environment {
-                disk: Arc::new(disk.clone()),
-                ..environment()
-            },
-        )
-    };
+    let start = |disk: &SimulatedDisk| start_on(disk, &lines);
     let disk = SimulatedDisk::default();
     disk.state().lies_about = lies_about;
     let (agent, mut accepted) = (start(&disk).unwrap(), 0);
@@ -137,17 +178,7 @@ fn survives_power_loss(stop: usize, lies_about: Option<&'static str>) -> Option<
         agent.channel("c1").unwrap().is_empty()
             || agent.monitor().value("SINK.k1", "ChannelReadFail") > 0
     });
-    let letters = disk.open(Path::new("/srv/data/dead-letters/k1.jsonl"), false);
-    let letters = letters
-        .and_then(|file| file.read_at(0, 1 << 20))
-        .unwrap_or_default();
-    let letters = letters
-        .split(|byte| *byte == b'\n')
-        .flat_map(serde_json::from_slice::<Json>);
-    let dead: BTreeSet<u64> = letters
-        .flat_map(|it| it["headers"]["n"].as_str()?.parse().ok())
-        .collect();
-    let mut found = [rig.numbers("t"), rig.numbers("odd"), Vec::from_iter(dead)].concat();
+    let mut found = [rig.numbers("t"), rig.numbers("odd"), dead_numbers(&disk)].concat();
     found.sort_unstable();
     Some(found.len() as u64 >= accepted && found.iter().copied().eq(0..found.len() as u64))
 }

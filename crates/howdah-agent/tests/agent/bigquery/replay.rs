@@ -105,3 +105,23 @@ fn an_edited_file_is_read_whole_or_left_alone() {
     .unwrap();
     assert_eq!(replay(&rig, "", false), Ok((3, 3, 0)));
 }
+
+#[test]
+fn no_header_of_a_sender_makes_letters_pass_for_repeats() {
+    on_both(|rig| {
+        let mut batch = BatchBuilder::default();
+        for number in ["0", "1", "2"] {
+            batch.push(
+                [("n", number), ("table", "odd"), ("howdah.insertId", "x")],
+                "",
+            );
+        }
+        deliver(
+            &rig.start(&format!("{ROUTED}\nk1.maxTryCount = 3")),
+            batch.finish(),
+        );
+        rig.sim.create("p.d.odd", "n:INTEGER").unwrap();
+        assert_eq!(replay(&rig, ROUTED, false), Ok((3, 3, 0)));
+        assert_eq!(rig.numbers("odd"), [0, 1, 2]);
+    });
+}

@@ -226,3 +226,67 @@ fn tables_and_columns_are_made_and_values_ignored_only_on_request() {
         wait_for_count(&agent, "ValueIgnoredCount", 1);
     });
 }
+
+#[test]
+fn a_member_of_the_body_is_not_taken_for_the_header_that_routes() {
+    on_both(|rig| {
+        let send = |more: &str| {
+            let agent = rig.start(&format!(
+                "k1.tableId = %{{kind}}\nk1.rowFactory = json\n{more}"
+            ));
+            deliver(
+                &agent,
+                event(&[("kind", "t")], r#"{"n": 1, "kind": "premium"}"#),
+            );
+            agent
+        };
+        drop(send(""));
+        assert_eq!(rig.letters()[0]["reason"], "there is no column \"kind\"");
+        wait_for_count(
+            &send("k1.ignoreUnknownValues = true"),
+            "ValueIgnoredCount",
+            1,
+        );
+        drop(send("k1.addColumns = true"));
+        assert_eq!(
+            rig.rows("t"),
+            [json!({"n": 1}), json!({"n": 1, "kind": "premium"})]
+        );
+    });
+}
+
+#[test]
+fn the_time_that_routes_needs_no_column_but_gets_one_where_they_are_made() {
+    on_both(|rig| {
+        rig.sim.create("p.d.t_2023", "n:INTEGER").unwrap();
+        let timed = json!({"n": 1, "timestamp": "2023-11-14T22:13:20.123Z"});
+        for (lines, table, row) in [
+            ("t_%Y", "t_2023", &json!({"n": 1})),
+            ("t_%Y\nk1.addColumns = true", "t_2023", &timed),
+        ] {
+            let agent = rig.start(&format!("k1.tableId = {lines}"));
+            deliver(
+                &agent,
+                event(&[("n", "1"), ("timestamp", "1700000000123")], ""),
+            );
+            assert_eq!(rig.rows(table).last(), Some(row));
+        }
+    });
+}
+
+#[test]
+fn rows_without_values_do_not_block_a_table_that_has_no_columns_yet() {
+    on_both(|rig| {
+        rig.sim.create("p.d.bare", "").unwrap();
+        for (table, key) in [("new", "createTables"), ("bare", "addColumns")] {
+            let agent = rig.start(&format!(
+                "k1.tableId = {table}\nk1.{key} = true\nk1.rowFactory = json\n\
+                 k1.batchSize = 2\nk1.maxInFlight = 1"
+            ));
+            deliver(&agent, batch(["{}", r#"{"a": null}"#, r#"{"n": 1}"#]));
+            assert_eq!(rig.rows(table), [json!({"n": 1})]);
+        }
+        let reasons = Vec::from_iter(rig.letters().iter().map(|it| it["reason"].clone()));
+        assert_eq!(reasons, ["the event has no value to make a table of"; 4]);
+    });
+}
