@@ -95,7 +95,6 @@ def convert(peer: str, source: Path, sink: str, log: Path, output: Path) -> Iter
     unsynced = time.perf_counter() - started
     with target.open("rb") as written:
         os.fsync(written.fileno())
-    yield
     with log.open("a") as times:
         print(unsynced, file=times)
 
@@ -131,7 +130,10 @@ def measure(bench: Bench, source: Path, sink: str, rows: int) -> str:
         if name in results
     }
     ours = results["howdah"].wall if "howdah" in results else float("nan")
-    shown = (lambda s: f"{s:.2f} s") if rows > 100_000 else (lambda s: f"{s * 1000:.1f} ms")
+
+    def shown(seconds: float) -> str:
+        return f"{seconds:.2f} s" if rows > 100_000 else f"{seconds * 1000:.1f} ms"
+
     cells = [
         f"{source.suffix[1:]} to {sink}",
         shown(ours),

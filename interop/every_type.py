@@ -35,9 +35,10 @@ _MOMENTS = [
 _POINT = pa.struct([("x", pa.int32()), ("day", pa.date32()), ("tags", pa.list_(pa.string()))])
 
 #: Each column's type for `--schema`, its Arrow type, and its values. Nulls fill the other rows.
+#: No row is null but for its id, since HBase would have no cell for it.
 COLUMNS: dict[str, tuple[str, pa.DataType, list[Any]]] = {
     "id": ("string", pa.string(), [f"{row:03}" for row in range(12)]),
-    "flag": ("boolean", pa.bool_(), [True, False, *[None] * 9, True]),
+    "flag": ("boolean", pa.bool_(), [True, False, *[None] * 7, True, False, True]),
     "tiny": ("tinyint", pa.int8(), [-128, 127, 0]),
     "small": ("smallint", pa.int16(), [-32768, 32767, 0]),
     "medium": ("int", pa.int32(), [-(2**31), 2**31 - 1, 0]),

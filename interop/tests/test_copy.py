@@ -143,13 +143,7 @@ def test_into_hbase(howdah, source, hbase):
         found = rows.setdefault(row, dict.fromkeys(source.schema.names) | {key: row.decode()})
         is_bytes = source.schema.field(qualifier.decode()).type == pa.binary()
         found[qualifier.decode()] = value if is_bytes else value.decode()
-    # A row that is NULL but for its key has no cell.
-    bare = [
-        row
-        for row in source.rows or every_type.ROWS
-        if list(row.values()).count(None) == len(row) - 1
-    ]
-    assert_delivered(source, [*rows.values(), *bare])
+    assert_delivered(source, rows.values())
 
 
 @pytest.fixture(scope="module")

@@ -1,8 +1,8 @@
 # shellcheck shell=bash disable=SC2154
 
 say "A spreadsheet's export: a title, semicolons, and zip codes that start with a zero."
-printf '%s\r\n' 'Orders, January;;;' 'Order No;zip;day;total' '1001;01067;2027-01-04;19.90' \
-    '1002;80331;2027-01-05;250.00' '1003;;2027-01-05;7.25' >orders.csv
+printf '%s\r\n' 'Orders, January;;;' ';;;' 'Order No;zip;day;total' \
+    '1001;01067;2027-01-04;19.90' '1002;80331;2027-01-05;250.00' '1003;;2027-01-05;7.25' >orders.csv
 run cat orders.csv
 
 say "A dry run shows the types. The zip codes stay text, and --schema says what cannot be guessed."

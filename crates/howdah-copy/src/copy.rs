@@ -1,8 +1,10 @@
 //! The copy, from its checks to its commit.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use arrow_array::RecordBatch;
 use arrow_schema::{Field, Schema};
-use howdah_core::{Error, Kind, Result, Unit, try_parallel_map};
+use howdah_core::{Error, Kind, Result, Unit, parallel_map};
 use howdah_job::{Context, Delivered, Existing, Filter, Load, Sink, Source, Split};
 use serde::Serialize;
 
@@ -76,6 +78,14 @@ pub fn copy_where<F: Filter>(
     options: &CopyOptions,
     condition: Option<&str>,
 ) -> Result<Copied> {
+    // Places that are paths display as their URIs.
+    let (from, to) = (source.to_string(), sink.to_string());
+    if from.starts_with(&format!("{to}/")) || to.starts_with(&format!("{from}/")) {
+        return Err(
+            Error::usage(format!("one of {from} and {to} lies inside the other"))
+                .remedy("Copy to a place beside the source"),
+        );
+    }
     // A column that a sample lacks may come later.
     if !sink.can_abort() || !Plan::<F>::finds_columns(source, options, condition) {
         source.settle(context)?;
@@ -147,14 +157,22 @@ fn run_here<F: Filter>(
         .saturating_sub(reading)
         .max(SMALLEST_WRITER / 2);
     let meter = context.progress.meter(to, Unit::Items("rows"), None);
-    try_parallel_map(width, parts.into_iter().enumerate(), |(index, splits)| {
+    let run = |index, splits| {
         let mut writer = load.writer(index, writing).map_err(blame(to))?;
         let counts = shaper.drain(context, splits, from, &mut |batch| {
             meter.add(batch.num_rows() as u64);
             writer.write(batch).map_err(blame(to))
         })?;
         writer.finish().map_err(blame(to)).map(|()| counts)
-    })
+    };
+    // A part may wait for those before it, so a failure cancels only later ones.
+    let first_failed = AtomicUsize::new(usize::MAX);
+    let outcomes = parallel_map(width, parts.into_iter().enumerate(), |(index, splits)| {
+        let note_failure = |_: &Error| _ = first_failed.fetch_min(index, Ordering::Relaxed);
+        (index < first_failed.load(Ordering::Relaxed))
+            .then(|| run(index, splits).inspect_err(note_failure))
+    });
+    outcomes.into_iter().flatten().collect()
 }
 
 /// Names the place in an error that does not name it yet.

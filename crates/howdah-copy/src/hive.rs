@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc};
 
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{ArrayRef, BooleanArray, RecordBatch, cast::AsArray};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use howdah_core::{Error, Result, ResultExt, plain_name};
 use howdah_formats::{
@@ -12,8 +12,8 @@ use howdah_formats::{
     types::plain_field,
 };
 use howdah_hive::{
-    Catalog, Column, DEFAULT_DATABASE, HiveType, Insert, RowWriter, Storage, Table, TableName,
-    WrittenFile, cast::cast,
+    Catalog, Column, DEFAULT_DATABASE, DEFAULT_PARTITION, HiveType, Insert, RowWriter, Storage,
+    Table, TableName, WrittenFile, cast::cast,
 };
 use howdah_job::{
     Batches, Context, Delivered, Existing, Load, PartWriter, Scan, Sink, Source, Split,
@@ -115,7 +115,7 @@ impl Source for HiveSource {
 
     fn splits(&self, context: &Context, scan: &Scan<'_>) -> Result<Vec<Box<dyn Split>>> {
         let keep = |values: &RecordBatch| match scan.filter {
-            Some(filter) => filter.holds_for(values),
+            Some(filter) => filter.holds_for(&without_default_partition(values, &self.table)?),
             None => Ok(vec![true; values.num_rows()]),
         };
         let schema = Arc::new(self.schema().project(scan.columns).map_err(Error::failed)?);
@@ -141,6 +141,34 @@ impl fmt::Display for HiveSource {
     }
 }
 
+/// Hive shows a string partition's NULL as the name of its folder.
+fn without_default_partition(batch: &RecordBatch, table: &Table) -> Result<RecordBatch> {
+    let column = |(field, array): (&Arc<Field>, &ArrayRef)| {
+        let is_partition = table
+            .partition_columns
+            .iter()
+            .any(|column| column.name == *field.name());
+        match array.as_string_opt::<i32>().filter(|_| is_partition) {
+            Some(values) => {
+                let is_default =
+                    BooleanArray::from_unary(values, |value| value == DEFAULT_PARTITION);
+                arrow_select::nullif::nullif(array, &is_default).map_err(Error::failed)
+            }
+            None => Ok(array.clone()),
+        }
+    };
+    let columns = batch
+        .schema_ref()
+        .fields()
+        .iter()
+        .zip(batch.columns())
+        .map(column)
+        .collect::<Result<Vec<_>>>()?;
+    assemble(batch.schema_ref(), batch.num_rows(), |index| {
+        columns.get(index).cloned()
+    })
+}
+
 struct HiveSplit {
     split: howdah_hive::Split,
     table: Arc<Table>,
@@ -151,9 +179,12 @@ struct HiveSplit {
 impl Split for HiveSplit {
     fn read(self: Box<Self>, context: &Context) -> Result<Batches> {
         let batches = self.split.read(context, &self.table, &self.columns)?;
-        Ok(Box::new(
-            batches.map(move |batch| batch_from_hive(&batch?, &self.schema)),
-        ))
+        Ok(Box::new(batches.map(move |batch| {
+            batch_from_hive(
+                &without_default_partition(&batch?, &self.table)?,
+                &self.schema,
+            )
+        })))
     }
 
     fn bytes(&self) -> Option<u64> {
@@ -329,6 +360,22 @@ impl PartWriter for HivePart<'_> {
         for (column, array) in self.load.table.all_columns().zip(batch.columns()) {
             check_lengths(array, &column.hive_type)
                 .context(format_args!("column {}", column.name))?;
+        }
+        let table = &self.load.table;
+        for (column, array) in table
+            .partition_columns
+            .iter()
+            .zip(&batch.columns()[table.columns.len()..])
+        {
+            if array
+                .as_string_opt::<i32>()
+                .is_some_and(|values| values.iter().any(|value| value == Some("")))
+            {
+                let name = &column.name;
+                return Err(Error::bad_data(format!(
+                    "the partition column {name} is an empty string, which Hive turns into NULL"
+                )));
+            }
         }
         self.writer.write(&batch_to_hive(batch)?)
     }

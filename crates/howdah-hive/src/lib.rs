@@ -22,7 +22,7 @@ pub use home::howdah_home;
 pub use howdah_formats::hive_text::HiveType;
 pub use insert::{Insert, Inserted, RowWriter, WrittenFile};
 pub use metastore::{Metastore, URIS as METASTORE_URIS};
-pub use partition::{OwnFormat, Partition, files_among};
+pub use partition::{DEFAULT_VALUE as DEFAULT_PARTITION, OwnFormat, Partition, files_among};
 pub use retire::{Afterwards, retire_files};
 pub use scan::{Batches, Split};
 pub use table::{Column, Properties, Storage, Table, TableName};

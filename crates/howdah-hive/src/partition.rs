@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// Stands for NULL and for the empty string.
-const DEFAULT_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
+pub const DEFAULT_VALUE: &str = "__HIVE_DEFAULT_PARTITION__";
 const ESCAPED: &str = "\"#%'*/:=?\\\x7f{[]^";
 
 /// A table without partition columns has one, with no values and an empty path.

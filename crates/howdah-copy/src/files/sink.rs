@@ -9,7 +9,7 @@ use std::{
 };
 
 use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
-use howdah_core::{Error, Result};
+use howdah_core::{Error, Result, ResultExt};
 use howdah_formats::{
     Codec,
     convert::match_by_name,
@@ -56,7 +56,15 @@ impl FileSink {
                     .remedy("Write to - and redirect it"));
             }
             _ => {
-                let location = context.stores.resolve(place)?;
+                let mut location = context.stores.resolve(place)?;
+                // A commit replaces a file, so it must be the one that a link stands for.
+                if location
+                    .stat()?
+                    .is_some_and(|entry| entry.is_link && !entry.is_folder)
+                {
+                    let real = std::fs::canonicalize(location.path()).context(place)?;
+                    location = context.stores.resolve(&real.to_string_lossy())?;
+                }
                 let seems_a_folder = place.ends_with('/') || !location.name().contains('.');
                 match location
                     .stat()?
@@ -105,7 +113,11 @@ impl FileSink {
         if self.target.files()?.is_empty() {
             return Ok(None);
         }
-        let present = FileSource::open(context, &self.to_string(), &ReadOptions::default())?;
+        let mut present = FileSource::open(context, &self.to_string(), &ReadOptions::default())?;
+        if present.format() == FileFormat::Jsonl {
+            // Any row may have a key of its own.
+            present.settle(context)?;
+        }
         let refuse =
             |cause: String| Err(Error::usage(format!("rows cannot be added, since {cause}")));
         let (file, content) = &present.files()[0];
@@ -120,15 +132,17 @@ impl FileSink {
         } else if let (Content::Text(layout), Target::File(_)) = (content, &self.target)
             && !layout.can_be_continued(self.encoding.codec)
         {
-            return refuse("it is not UTF-8 lines with the compression that its name says".into());
+            return refuse(
+                "it is not regular UTF-8 lines with the compression that its name says".into(),
+            );
         }
         Ok(Some(present))
     }
 
     fn columns_for_append(&self, present: &FileSource, offered: &Fields) -> Result<Fields> {
         let found = present.schema();
-        match (self.encoding.format, &self.target) {
-            (FileFormat::Csv, Target::File(_)) => {
+        match self.encoding.format {
+            FileFormat::Csv | FileFormat::Jsonl => {
                 let sources = match_by_name(offered, found.fields())?;
                 let typed = found.fields().iter().zip(sources).map(|(field, source)| {
                     let data_type =
@@ -137,7 +151,6 @@ impl FileSink {
                 });
                 Ok(typed.collect())
             }
-            (FileFormat::Csv | FileFormat::Jsonl, _) => Ok(offered.clone()),
             _ => found.fields().iter().map(plain_field).collect(),
         }
     }

@@ -2,10 +2,10 @@
 
 use std::{ops::Range, sync::Arc};
 
-use arrow_array::{ArrayRef, StringArray};
+use arrow_array::{ArrayRef, BooleanArray, StringArray};
 use arrow_schema::{Field, Schema, SchemaRef};
-use howdah_core::{Result, ResultExt};
-use howdah_formats::{tabular::FileFormat, text::Wanted, types::plain_field};
+use howdah_core::{Error, Result, ResultExt};
+use howdah_formats::{convert::convert, tabular::FileFormat, text::Wanted, types::plain_field};
 use howdah_job::{Batches, Context, Split};
 use serde::{Deserialize, Serialize};
 
@@ -154,6 +154,29 @@ impl FileSplit {
     }
 }
 
+/// A folder's value stands in wherever its file has none.
+fn or_constant(
+    stored: Option<ArrayRef>,
+    value: &str,
+    rows: usize,
+    field: &Field,
+) -> Result<ArrayRef> {
+    let typed = |array: &ArrayRef| {
+        convert(array, field.data_type()).context(format_args!("column {}", field.name()))
+    };
+    let constant = || typed(&(Arc::new(StringArray::new_repeated(value, rows)) as _));
+    let Some(stored) = stored.as_ref().map(typed).transpose()? else {
+        return constant();
+    };
+    match stored.nulls().filter(|nulls| nulls.null_count() > 0) {
+        None => Ok(stored),
+        Some(nulls) => {
+            let is_stored = BooleanArray::new(nulls.inner().clone(), None);
+            arrow_select::zip::zip(&is_stored, &stored, &constant()?).map_err(Error::failed)
+        }
+    }
+}
+
 fn has_empty_row(rows: usize, arrays: &[ArrayRef]) -> bool {
     let nulls: Option<Vec<_>> = arrays.iter().map(|array| array.logical_nulls()).collect();
     nulls.is_some_and(|nulls| (0..rows).any(|row| nulls.iter().all(|nulls| nulls.is_null(row))))
@@ -178,13 +201,12 @@ impl Split for FileSplit {
         let rows = rows.context(self.file.name())?;
         Ok(Box::new(rows.map(move |rows| {
             let batch = rows.and_then(|(count, mut arrays)| {
-                assemble(&schema, count, |index| {
-                    let constant = || {
-                        let value = self.file.constant(schema.field(index).name())??;
-                        Some(Arc::new(StringArray::new_repeated(value, count)) as ArrayRef)
-                    };
-                    arrays[index].take().or_else(constant)
-                })
+                for (array, field) in arrays.iter_mut().zip(schema.fields()) {
+                    if let Some(Some(value)) = self.file.constant(field.name()) {
+                        *array = Some(or_constant(array.take(), value, count, field)?);
+                    }
+                }
+                assemble(&schema, count, |index| arrays[index].take())
             });
             batch.map_err(blame(self.file.name()))
         })))

@@ -17,7 +17,7 @@ use howdah_formats::{
 use howdah_store::Location;
 use serde::{Deserialize, Serialize};
 
-use super::{ReadOptions, stored::HEAD_BYTES};
+use super::{ReadOptions, is_tsv, stored::HEAD_BYTES};
 
 /// How far past a cut the start of a row is looked for.
 const PROBE_BYTES: u64 = 32 << 10;
@@ -64,9 +64,10 @@ impl TextLayout {
             },
             |format| format == FileFormat::Jsonl,
         );
+        let mut csv = options.csv.clone();
+        csv.delimiter = csv.delimiter.or(is_tsv(file.name()).then_some(b'\t'));
         let is_whole = (head.len() as u64) < HEAD_BYTES;
-        let dialect =
-            (!is_json).then(|| dialect(&head, is_whole, &options.csv, &options.names, note));
+        let dialect = (!is_json).then(|| dialect(&head, is_whole, &csv, &options.names, note));
         let is_relined = is_json && !is_one_object_per_line(&head);
         Ok(Self {
             codec,
@@ -98,7 +99,11 @@ impl TextLayout {
                 | (TextCodec::Gzip, Codec::Deflate)
                 | (TextCodec::Zstd, Codec::Zstd)
         );
-        same_codec && !self.is_utf16 && !self.is_relined && self.newline() == b'\n'
+        let is_spaced = self
+            .dialect
+            .as_ref()
+            .is_some_and(|dialect| dialect.is_spaced);
+        same_codec && !is_spaced && !self.is_utf16 && !self.is_relined && self.newline() == b'\n'
     }
 
     /// Copies the file, and ends its last line.

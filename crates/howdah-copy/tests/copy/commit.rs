@@ -68,3 +68,12 @@ fn what_holds_data_is_left_alone() {
     assert_eq!(visible_files(&lab.world.at("mem://a/")), before);
     assert!(!lab.world.at("mem://a/out/_howdah").exists().unwrap());
 }
+
+#[test]
+fn neither_end_lies_inside_the_other() {
+    let lab = Lab::with(&[("d/a.csv", b"a\n1\n")]);
+    for (from, to) in [("d", "d/all.csv"), ("d/a.csv", "d")] {
+        let error = lab.copy(from, to, &overwriting()).unwrap_err();
+        assert!(error.to_string().contains("inside the other"), "{error}");
+    }
+}

@@ -40,6 +40,14 @@ fn csv_in_any_dialect() {
 }
 
 #[test]
+fn a_tsv_file_has_tabs() {
+    assert_eq!(
+        read("t.tsv", b"a\tb, c\nx\ty, z\n").unwrap(),
+        "{\"a\":\"x\",\"b, c\":\"y, z\"}\n"
+    );
+}
+
+#[test]
 fn json_in_any_layout() {
     for text in [
         ROWS,
@@ -125,6 +133,16 @@ fn what_cannot_be_read_is_named() {
         ),
         ("t.csv", b"caf\xe9,b\n1,2\n", "not UTF-8"),
         ("t.csv", b"tags\na;b\nc;d\n", "may be a title"),
+        (
+            "t.csv",
+            b"name,\nann,x\nbob,y\n",
+            "a header with only one name",
+        ),
+        (
+            "t.csv",
+            b"Name;Preis, EUR\nann;1,50\n",
+            "the delimiter may be `,` or `;`",
+        ),
         ("t.csv", b"PK\x03\x04", "Excel"),
         ("t.csv", b"", "empty"),
         (

@@ -191,3 +191,28 @@ fn a_folder_is_the_union_of_its_files_and_their_folders() {
             .contains("\"a\":\"true\"")
     );
 }
+
+#[test]
+fn a_folder_gives_its_value_to_a_file_that_lacks_the_column() {
+    let lab = Lab::with(&[("t/k=1/a.csv", b"id,k\n1,1\n"), ("t/k=2/a.csv", b"id\n2\n")]);
+    assert_eq!(
+        lab.json("t", "").unwrap(),
+        "{\"id\":1,\"k\":1}\n{\"id\":2,\"k\":2}\n"
+    );
+}
+
+#[test]
+fn an_append_to_json_matches_its_keys() {
+    let lab = Lab::with(&[
+        ("t.jsonl", b"{\"a\":1}\n"),
+        ("a.csv", b"A\n2\n"),
+        ("b.csv", b"b\n3\n"),
+    ]);
+    let append = CopyOptions {
+        existing: Existing::Append,
+        ..Default::default()
+    };
+    lab.copy("a.csv", "t.jsonl", &append).unwrap();
+    assert!(lab.copy("b.csv", "t.jsonl", &append).is_err());
+    assert_eq!(lab.text("t.jsonl"), "{\"a\":1}\n{\"a\":2}\n");
+}

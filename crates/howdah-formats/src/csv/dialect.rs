@@ -21,8 +21,8 @@ const SAMPLED_RECORDS: usize = 100;
 pub struct CsvOptions {
     pub delimiter: Option<u8>,
     pub no_header: bool,
-    /// Lines above the header.
-    pub skip_lines: usize,
+    /// Lines above the header. If they are given, no title is looked for.
+    pub skip_lines: Option<usize>,
     /// What stands for null besides an empty cell, such as `\N`.
     pub null: String,
 }
@@ -65,7 +65,10 @@ impl Dialect {
             let mut ends = memchr::memchr_iter(newline, &text[start..]).map(|end| start + end + 1);
             usize::checked_sub(lines, 1).map_or(start, |last| ends.nth(last).unwrap_or(text.len()))
         };
-        let (mut start, mut given) = (after_lines(0, options.skip_lines), options.delimiter);
+        let (mut start, mut given) = (
+            after_lines(0, options.skip_lines.unwrap_or(0)),
+            options.delimiter,
+        );
         // Excel's way to name the delimiter.
         if let [b's', b'e', b'p', b'=', delimiter, b'\r' | b'\n', ..] = text[start..] {
             (start, given) = (after_lines(start, 1), given.or(Some(delimiter)));
@@ -84,9 +87,19 @@ impl Dialect {
             .rev()
             .filter(|each| score(each).is_some())
             .max_by_key(score);
+        let ties = |other: &u8| {
+            Some(*other) != best && best.is_some_and(|best| score(&best) == score(other))
+        };
+        if let (None, Some(best), Some(other)) = (given, best, DELIMITERS.into_iter().find(ties)) {
+            let (best, other) = (best.escape_ascii(), other.escape_ascii());
+            return Err(
+                Error::bad_data(format!("the delimiter may be `{best}` or `{other}`"))
+                    .remedy("Name it with --delimiter"),
+            );
+        }
         let marks = marks(given.or(best).unwrap_or(b','));
         let records = sample(&text, start, marks);
-        let first = match options.no_header {
+        let first = match options.no_header || options.skip_lines.is_some() {
             true => 0,
             false => header_index(&records, marks, given.is_some())?,
         };
@@ -213,8 +226,19 @@ fn header_index(records: &[Record], marks: Marks, is_delimiter_given: bool) -> R
     if !is_usual || header.cells.iter().any(is_value) {
         return Ok(0);
     }
-    // A single column may hold any delimiter but the comma without quotes.
     let last = &records[titles - 1];
+    if titles == 1
+        && last.cells.len() == header.cells.len()
+        && last.end == header.start
+        && !last.cells[0].is_blank()
+    {
+        return Err(Error::bad_data(format!(
+            "`{}` may be a title, or a header with only one name",
+            last.cells[0].text()
+        ))
+        .remedy("Add --skip-lines 1 for a title, or --skip-lines 0 for a header"));
+    }
+    // A single column may hold any delimiter but the comma without quotes.
     if marks.delimiter != b','
         && !is_delimiter_given
         && last.cells.len() == 1

@@ -189,6 +189,10 @@ fn decimal(field: &Field, text: &str) -> Option<String> {
 pub(super) fn listed(fields: &[Field], cells: &[Cell]) -> Json {
     let one = |field: &Field, cell: &Cell| match cell {
         Cell::Null => Json::Null,
+        // Google's client takes a fraction only if it has six digits.
+        Cell::Text(text) if field.kind == Type::Time && text.contains('.') => {
+            format!("{text:0<15}").into()
+        }
         Cell::Text(text) => text.as_str().into(),
         Cell::Many(members) => listed(&field.fields, members),
     };

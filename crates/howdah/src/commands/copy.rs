@@ -103,9 +103,9 @@ struct FileFlags {
     #[arg(long, value_parser = BoolishValueParser::new())]
     no_header: bool,
 
-    /// Lines to pass over at the top of a CSV source
-    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
-    skip_lines: usize,
+    /// Lines to pass over at the top of a CSV source [default: a title]
+    #[arg(long, value_name = "N")]
+    skip_lines: Option<usize>,
 
     /// What stands for NULL in a CSV source, besides an empty cell
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]

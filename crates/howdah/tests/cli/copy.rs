@@ -235,3 +235,37 @@ fn tasks_in_other_processes_give_the_same_rows() {
     }
     assert_eq!(context.progress.notes(), [""; 0]);
 }
+
+#[test]
+fn a_null_partition_stays_null_and_a_link_is_followed() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    let command = |words: &[&str]| in_folder(folder.path(), words);
+    stdout(&mut command(&[
+        "sql",
+        "-e",
+        "CREATE TABLE t (id INT) PARTITIONED BY (k STRING)",
+    ]));
+    json(
+        command(&["copy", "-", "hive:t"]).write_stdin("id,k\n1,\"\"\n"),
+        3,
+    );
+    json(
+        command(&["copy", "-", "hive:t"]).write_stdin("id,k\n1,a\n2,\n"),
+        0,
+    );
+    fs::write(path("real.csv"), "old\n").unwrap();
+    std::os::unix::fs::symlink("real.csv", path("link.csv")).unwrap();
+    json(
+        &mut command(&[
+            "copy",
+            "hive:t",
+            "link.csv",
+            "--overwrite",
+            "--where",
+            "k IS NULL",
+        ]),
+        0,
+    );
+    assert_eq!(fs::read_to_string(path("real.csv")).unwrap(), "id,k\n2,\n");
+}
