@@ -258,11 +258,12 @@ fn a_member_of_the_body_is_not_taken_for_the_header_that_routes() {
 #[test]
 fn the_time_that_routes_needs_no_column_but_gets_one_where_they_are_made() {
     on_both(|rig| {
-        rig.sim.create("p.d.t_2023", "n:INTEGER").unwrap();
-        let timed = json!({"n": 1, "timestamp": "2023-11-14T22:13:20.123Z"});
+        rig.sim.create("p.d.t_2023", "n:STRING").unwrap();
+        let timed = json!({"n": "1", "timestamp": "2023-11-14T22:13:20.123Z"});
         for (lines, table, row) in [
-            ("t_%Y", "t_2023", &json!({"n": 1})),
+            ("t_%Y", "t_2023", &json!({"n": "1"})),
             ("t_%Y\nk1.addColumns = true", "t_2023", &timed),
+            ("u_%Y\nk1.createTables = true", "u_2023", &timed),
         ] {
             let agent = rig.start(&format!("k1.tableId = {lines}"));
             deliver(
@@ -271,6 +272,7 @@ fn the_time_that_routes_needs_no_column_but_gets_one_where_they_are_made() {
             );
             assert_eq!(rig.rows(table).last(), Some(row));
         }
+        assert!(rig.letters().is_empty());
     });
 }
 
