@@ -56,15 +56,22 @@ def compare_hfiles(bench: Bench, cluster: SparkCluster) -> None:
 
 
 def measure_coordinator(bench: Bench, cluster: SparkCluster) -> None:
-    """One task for each empty file, all in one stage and one commit.
+    """One task for each empty file, and one commit: what a job costs beyond its data.
 
-    The peak is that of the larger of howdah and Spark's driver, whose heap is its default of 1 GB.
+    The peak is that of howdah or of Spark's driver, whichever is larger.
     """
-    howdah, source, count = bench.build("howdah"), bench.folder / "files", bench.scaled(100_000)
+    # Under a bandwidth limit, each file has a Spark task and a process of its own.
+    alone = ["--bandwidth", "100GB"]
+    for count, flags in ((1, []), (200, alone), (bench.scaled(100_000), [])):
+        sync_empty_files(bench, cluster, count, flags)
+
+
+def sync_empty_files(bench: Bench, cluster: SparkCluster, count: int, flags: list[str]) -> None:
+    howdah, source = bench.build("howdah"), bench.folder / f"files-{count}"
     for number in range(count):
         (source / str(number % 100)).mkdir(parents=True, exist_ok=True)
         (source / str(number % 100) / str(number)).touch()
-    flags = ["--batch-files", 2 * count, "--memory", "1GB", *cluster.howdah_flags()]
+    flags = [*flags, f"--batch-files={count + 100}", "--memory=1GB", *cluster.howdah_flags()]
 
     def copied(output: Path) -> int:
         found = sum(1 for _ in output.glob("[0-9]*/*"))
