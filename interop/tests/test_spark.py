@@ -10,6 +10,7 @@ import time
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow.parquet
 import pytest
 
 from interop import s3 as s3_server
@@ -128,6 +129,23 @@ def test_workers_reach_a_secured_cluster_with_a_token(on_spark, secure_hdfs, kdc
     assert secure_hdfs.shell("-stat", "%u", f"{root}/out/file") == "ann\n"
     [token] = re.findall(r'"token_file":\[([\d,]{100,})\]', (tmp_path / "sent").read_text())
     assert token not in on_spark.shown()
+
+
+def test_copy_from_files_to_files(howdah, on_spark, hdfs, tmp_path):
+    source = hdfs.scratch()
+    for part in range(4):
+        rows = (f'{n},"line\n{n % 97}",{n / 8}\n' for n in range(part, 200_000, 4))
+        hdfs.write(f"{source}/{part}.csv", ("id,text,share\n" + "".join(rows)).encode())
+
+    def copy(run, name):
+        target = f"{hdfs.uri}{hdfs.scratch()}/rows.parquet"
+        run("copy", hdfs.uri + source, target, "--where", "id % 3 > 0")
+        (tmp_path / name).write_bytes(hdfs.read(target))
+        return pyarrow.parquet.read_table(tmp_path / name)
+
+    rows = copy(on_spark.losing_an_executor, "spark")
+    assert rows.num_rows == 133_333
+    assert rows.equals(copy(howdah.json, "local"))
 
 
 def hfile_script(rows, query):
