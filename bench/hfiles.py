@@ -1,7 +1,7 @@
 """Unsorted ORC rows to HFiles for 16 regions: `howdah sql` beside Spark's HFileOutputFormat2."""
 
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import duckdb
@@ -77,6 +77,12 @@ def spark_job(command: list[str], source: Path, output: Path) -> Iterator[None]:
         yield
 
 
+def read_into_cache(files: Iterable[Path]) -> None:
+    """The system may drop what lay unused while the other tool ran; both should start alike."""
+    for file in files:
+        file.read_bytes()
+
+
 def main() -> None:
     with Bench(Bench.parser(__doc__).parse_args()) as bench:
         howdah, source, rows = bench.build("howdah"), bench.folder / "orc", bench.scaled(10_000_000)
@@ -92,6 +98,7 @@ def main() -> None:
                 Function("Spark", spark_job, (spark_command(), source)),
             ],
             digest=digest,
+            prepare=lambda _: read_into_cache([howdah, *source.iterdir()]),
         )
 
 
