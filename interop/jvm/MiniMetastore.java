@@ -16,6 +16,9 @@ import java.sql.Statement;
  */
 public class MiniMetastore {
   public static void main(String[] args) throws Exception {
+    // First, since a logger keeps the stream that it finds.
+    PrintStream answers = System.out;
+    System.setOut(System.err);
     listenOnLoopbackOnly();
     Statement database = DriverManager.getConnection(args[0], "APP", "mine").createStatement();
     if (args.length > 2) {
@@ -24,8 +27,6 @@ public class MiniMetastore {
         if (!sql.trim().isEmpty()) database.execute(sql);
       }
     }
-    PrintStream answers = System.out;
-    System.setOut(System.err);
     new Thread(() -> serve(args[1])).start();
     BufferedReader requests = new BufferedReader(new InputStreamReader(System.in));
     for (String sql; (sql = requests.readLine()) != null; ) {
