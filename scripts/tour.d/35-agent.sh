@@ -25,7 +25,7 @@ say "Start a stand-in for BigQuery, with one table."
 serve howdah-sim bigquery serve
 stand_in=$servers
 set_variable HOWDAH_SIM_URL "$address"
-run howdah-sim bigquery create demo.events.click received:TIMESTAMP,user:INTEGER,page:STRING
+run howdah-sim bigquery create demo.events.click received:TIMESTAMP,kind:STRING,user:INTEGER,page:STRING
 
 say "The agent reads Flume's properties. This file routes lines of JSON to a table for each kind."
 cp "$root/examples/agent/bigquery.conf" .
@@ -59,7 +59,7 @@ run cat channel/dead-letters/warehouse.jsonl
 say "Kill the agent, make the table and the column, and start again. The order lands, once."
 show kill -9 "$agent"
 { kill -9 "$agent" && wait "$agent"; } 2>/dev/null || true
-run howdah-sim bigquery create demo.events.order received:TIMESTAMP,user:INTEGER,total:NUMERIC
+run howdah-sim bigquery create demo.events.order received:TIMESTAMP,kind:STRING,user:INTEGER,total:NUMERIC
 run howdah-sim bigquery create demo.events.click referrer:STRING
 start_agent
 await has_rows demo.events.order 1
