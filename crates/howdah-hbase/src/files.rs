@@ -41,10 +41,11 @@ impl NewFile {
     /// With no folder, as in a dry run, the bytes are only counted.
     pub fn create(staging: Option<&Location>, family: &str, settings: &Settings) -> Result<Self> {
         // The name is plain hex, which is all that some of HBase's code takes for a store file.
-        let (name, out) = match staging.map(howdah_job::attempt_file) {
+        let (name, mut out) = match staging.map(howdah_job::attempt_file) {
             Some(location) => (location.name().to_owned(), location.create()?),
             None => (String::new(), Box::new(io::sink()) as _),
         };
+        out.skip_cache();
         let writer = Writer::new(out, family.as_bytes(), settings)?;
         Ok(Self { name, writer })
     }

@@ -153,6 +153,9 @@ pub trait FileWriter: Write + Send {
         Ok(false)
     }
 
+    /// Says that this machine will not read the file soon, so that it need not stay in its cache.
+    fn skip_cache(&mut self) {}
+
     /// Closes the file and makes its content durable. A file that was not finished is garbage.
     fn finish(self: Box<Self>) -> Result<()>;
 }

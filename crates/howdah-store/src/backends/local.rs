@@ -84,6 +84,7 @@ impl Store for LocalStore {
             file,
             written: 0,
             flushing_up_to: 0,
+            skips_cache: false,
         }))
     }
 
@@ -241,6 +242,7 @@ struct LocalWriter {
     file: File,
     written: u64,
     flushing_up_to: u64,
+    skips_cache: bool,
 }
 
 impl LocalWriter {
@@ -250,7 +252,7 @@ impl LocalWriter {
     fn start_flushing(&mut self) {
         #[cfg(target_os = "linux")]
         {
-            use std::os::fd::AsRawFd;
+            use std::{num::NonZero, os::fd::AsRawFd};
             let (start, length) = (self.flushing_up_to, self.written - self.flushing_up_to);
             // SAFETY: the descriptor is open, and the call touches no memory. It is only a hint,
             // and `finish` reports any write error.
@@ -262,6 +264,11 @@ impl LocalWriter {
                     libc::SYNC_FILE_RANGE_WRITE,
                 )
             };
+            // What the disk has stored by now frees its pages for the bytes that follow.
+            let stored = NonZero::new(start.saturating_sub(Self::FLUSH_STEP));
+            if self.skips_cache && stored.is_some() {
+                let _ = rustix::fs::fadvise(&self.file, 0, stored, rustix::fs::Advice::DontNeed);
+            }
         }
         self.flushing_up_to = self.written;
     }
@@ -283,6 +290,10 @@ impl Write for LocalWriter {
 }
 
 impl FileWriter for LocalWriter {
+    fn skip_cache(&mut self) {
+        self.skips_cache = true;
+    }
+
     fn sync(&mut self) -> Result<bool> {
         Ok(self.file.sync_data().map(|()| true)?)
     }
