@@ -1,13 +1,16 @@
 """HFiles and bulk loads against real HBase."""
 
+import csv
 import itertools
 import json
 import random
 import subprocess
 import uuid
 
+import duckdb
 import pytest
 
+from bench import orders
 from interop import workspace
 from interop.workspace import Program
 
@@ -446,3 +449,19 @@ def test_floating_point_is_spelled_as_java_spells_it(hbase, rows, table):
     rows("create", table, *layout)
     rows("insert", table, *layout, [f"{n}\t{text}\t{text}" for n, text in enumerate(doubles)])
     assert [cell[4].decode() for cell in hbase.cells(table)] == hbase.do("spell", table, doubles)
+
+
+def test_hbase_reads_whole_blocks_of_small_cells_in_snappy(howdah, hbase, tmp_path):
+    """The benchmark's rows, which get the Snappy that follows the cells and not the library's."""
+    table, rows = f"t{uuid.uuid4().hex[:10]}", tmp_path / "rows.csv"
+    hbase.create(table, {"cf": {"COMPRESSION": "SNAPPY"}})
+    duckdb.execute(f"COPY ({orders.query(1, 0, 3000)}) TO '{rows}'")
+    as_text = ", ".join(f"{name} string" for name in orders.COLUMNS)
+    cells = ["--key", "id", "--family", "cf", "--schema", as_text]
+    howdah("copy", rows, f"hbase:{table}", *cells, env=hbase.env)
+    assert [(row, column, value) for row, _, column, _, value in hbase.cells(table)] == sorted(
+        (row["id"].encode(), column.encode(), value.encode())
+        for row in csv.DictReader(rows.read_text().splitlines())
+        for column, value in row.items()
+        if column != "id"
+    )
