@@ -234,11 +234,10 @@ impl Generator {
         });
         let tasks = tasks.filter(|task| !task.slices.is_empty()).collect();
         drop(closer);
-        let stage = || self.context.run_stage("writing HFiles", tasks);
         std::thread::scope(|scope| {
             let closed = scope.spawn(move || to_close.into_iter().try_for_each(FileWriter::finish));
+            let receipts = self.context.run_stage("writing HFiles", tasks);
             // Freeing the runs' files takes a while too, and need not wait for the last close.
-            let receipts = stage();
             drop(runs);
             self.plan.spill.free(self.context.threads);
             let closed = closed
